@@ -1,0 +1,1 @@
+"""Models, errors, and every decision as a pure function. No I/O."""

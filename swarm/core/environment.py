@@ -1,0 +1,32 @@
+"""Which of swarm's environment variables reach the commands that it runs."""
+
+import re
+from collections.abc import Collection, Mapping
+
+# These would aim a command at the user's repository or build folders, or tell a CLI that it is nested in another.
+_MISLEADING = re.compile(
+    r"""GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|NAMESPACE|PREFIX
+            |GRAFT_FILE|SHALLOW_FILE|QUARANTINE_PATH|IMPLICIT_WORK_TREE|CONFIG|CONFIG_PARAMETERS|REFLOG_ACTION
+            |(AUTHOR|COMMITTER)_DATE|(LITERAL|GLOB|NOGLOB|ICASE)_PATHSPECS|EXTERNAL_DIFF|DIFF_OPTS)
+      | CLAUDECODE | CLAUDE_CODE_(ENTRYPOINT|SSE_PORT|SESSION_ID) | CLAUDE_PROJECT_DIR
+      | CODEX_(SANDBOX.*|THREAD_ID) | GEMINI_CLI | OPENCODE
+      | VIRTUAL_ENV(_PROMPT)? | UV_PROJECT(_ENVIRONMENT)? | POETRY_ACTIVE | PIPENV_ACTIVE
+      | CARGO_(BUILD_)?TARGET_DIR | INIT_CWD | npm_config_local_prefix
+      | PWD | OLDPWD | TMUX(_PANE)? | SWARM_(SLOT|PORT|TASK|ROLE|BASE|TASK_FILE|REPORT|CASE|PROCESS)""",
+    re.VERBOSE,
+)
+_PROVIDER_KEY = re.compile(
+    r"""(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE|VERTEX|AZURE_OPENAI|OPENCODE|OPENROUTER|MISTRAL|GROQ|XAI|DEEPSEEK
+        |TOGETHER|FIREWORKS|CEREBRAS|COHERE|PERPLEXITY|MOONSHOT|DASHSCOPE|CURSOR|AMP)
+        _(.*_)?(KEY|TOKEN|SECRET|CREDENTIALS|HEADERS)
+      | AWS_BEARER_TOKEN_BEDROCK | OPENCODE_CONFIG_CONTENT""",
+    re.VERBOSE,
+)
+
+
+def inherited(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if not _MISLEADING.fullmatch(name)}
+
+
+def without_provider_keys(environ: Mapping[str, str], passed: Collection[str] = ()) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if name in passed or not _PROVIDER_KEY.fullmatch(name)}

@@ -1,0 +1,110 @@
+"""The one kind of job: check out a commit in a slot, run commands, return the outcome and the resulting tree.
+
+Agent runs, checks, gate runs and oracle runs are all jobs. Both ends are plain data.
+"""
+
+from enum import StrEnum
+from typing import Protocol
+
+from pydantic import Field
+
+from swarm.core.model import Model
+from swarm.core.task import Change
+from swarm.core.text import clip, span
+
+
+class Step(Model):
+    name: str  # What the user knows it by, such as "gate.command".
+    argv: tuple[str, ...]
+    timeout: float
+    idle_timeout: float | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+    stdin: str = ""
+    agent: bool = False  # Only agents get the providers' keys, and always the network.
+    writable: tuple[str, ...] = ()  # In the sandbox, beside the slot. Folders are created; `~` is the home folder.
+    readable: tuple[str, ...] = ()  # Folders of swarm's own state that the sandbox would otherwise hide.
+
+
+class Ticket(Model):
+    """Whose work a slot holds. It is written down first, so that a restart can save the work."""
+
+    task: str
+    token: int
+
+
+class Job(Model):
+    commit: str
+    base: str  # The target commit that `commit` is, or sits on.
+    steps: tuple[Step, ...]  # The first one that fails ends the job.
+    log: str  # Relative to the logs folder.
+    inputs: dict[str, str] = Field(default_factory=dict)  # Files to put in the slot's exchange folder.
+    outputs: tuple[str, ...] = ()  # Files to read back from it.
+    saved_work: Change | None = None  # Applied on top of `commit`.
+    ticket: Ticket | None = None  # With one, the resulting tree is saved.
+
+
+class Stop(StrEnum):
+    EXITED = "exited"
+    DISMISSED = "dismissed"  # It had said all that mattered, but did not exit.
+    TIMEOUT = "timeout"
+    IDLE = "idle"
+    CANCELLED = "cancelled"
+    UNSTARTED = "unstarted"  # The sandbox did not come up.
+
+
+class Exit(Model):
+    stop: Stop
+    code: int
+    seconds: float = 0
+    output: str = ""  # The start and the end of stdout and stderr.
+
+    @property
+    def ok(self) -> bool:
+        return self.stop is Stop.EXITED and self.code == 0
+
+    @property
+    def how(self) -> str:
+        match self.stop:
+            case Stop.EXITED | Stop.DISMISSED:
+                return f"exited with {self.code}"
+            case Stop.TIMEOUT:
+                return f"timed out after {span(self.seconds)}"
+            case Stop.IDLE:
+                return "was silent for longer than its idle_timeout"
+            case Stop.CANCELLED:
+                return "was stopped"
+            case Stop.UNSTARTED:
+                return "could not be started"
+
+
+class Snapshot(Model):
+    change: Change | None  # None if the tree equals the base's.
+    messages: str = ""  # Of the agent's own commits.
+
+
+SETUP = "workers.setup"
+
+
+class JobResult(Model):
+    step: str  # The last one that ran, which may be SETUP.
+    exit: Exit
+    outputs: dict[str, str] = Field(default_factory=dict)
+    snapshot: Snapshot | None = None
+
+    @property
+    def failure(self) -> str:
+        return f"{self.step} {self.exit.how}:\n{clip(self.exit.output)}".removesuffix(":\n")
+
+
+class Watch(Protocol):
+    """Follows a step's stdout while it runs."""
+
+    def feed(self, line: str) -> None: ...
+
+    @property
+    def busy(self) -> bool:
+        """A tool call is under way, so silence is not idleness."""
+
+    @property
+    def over(self) -> bool:
+        """The outcome is known. If that lasts and the process does not exit, it is dismissed."""

@@ -1,0 +1,129 @@
+"""A task: what is asked (its spec), and everything that has happened to it."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from swarm.core.agent import Usage
+from swarm.core.model import Command, Model, Patterns
+from swarm.core.text import digest
+
+
+class Spec(Model):
+    id: str
+    title: str
+    body: str = ""
+    acceptance: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
+    priority: int = 2
+    done: bool = False
+    paths: Patterns = ()
+    allow: Patterns = ()
+    verify: Command | None = None
+    cases: tuple[str, ...] = ()
+    file: str | None = None  # Relative to the user's checkout.
+
+    @property
+    def text_digest(self) -> str:
+        """Names all that a change is judged against. A new priority or dependency needs no new review."""
+        return digest(self.title, self.body, self.acceptance, self.paths, self.allow, self.verify)[:16]
+
+
+class Change(Model):
+    """The tree that an agent left, as one commit whose parent is `base`."""
+
+    base: str
+    commit: str
+
+
+class Verdict(Model):
+    approved: bool
+    change: str
+    text_digest: str
+    findings: tuple[str, ...] = ()
+
+
+class Stage(StrEnum):
+    """What happens to a task next. A hold or a back-off suspends it without changing it."""
+
+    DO = "do"
+    REVIEW = "review"
+    QUEUE = "queue"
+    DONE = "done"
+    CANCELLED = "cancelled"
+
+
+class Hold(StrEnum):
+    ATTEMPTS = "attempts"
+    RUNS = "runs"
+    BUDGET = "budget"
+    REVIEW = "review"
+    CONFLICTS = "conflicts"
+    MACHINE = "machine"
+    QUESTION = "question"
+    APPROVAL = "approval"
+    DEPENDENCY = "dependency"
+
+
+class Role(StrEnum):
+    DOER = "doer"
+    CHECK = "check"
+    REVIEWER = "reviewer"
+    GATE = "gate"
+
+
+class Run(Model):
+    role: Role
+    result: str
+    detail: str = ""
+    started: float
+    seconds: float = 0
+    log: str | None = None  # Relative to the logs folder.
+    agent: str | None = None
+    usage: Usage | None = None
+    work: str | None = None
+
+
+class Task(Model):
+    spec: Spec
+    stage: Stage = Stage.DO
+    hold: Hold | None = None
+    reason: str = ""
+    token: int = 0  # Of the latest lease.
+    not_before: float = 0
+    attempts: int = 0
+    doer_runs: int = 0
+    setbacks: dict[Hold, int] = Field(default_factory=dict)  # Failures that use no attempt, by the hold they end in.
+    work: Change | None = None
+    summary: str = ""
+    feedback: tuple[str, ...] = ()
+    answers: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    checked: str | None = None  # The `identity` that passed `gate.check` and `verify`.
+    approved: str | None = None  # The change that a person approved.
+    queued_at: float = 0
+    commit: str | None = None
+    runs: tuple[Run, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    @property
+    def finished(self) -> bool:
+        return self.stage in (Stage.DONE, Stage.CANCELLED)
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever the work or the text does, and with it every judgement of them lapses."""
+        return f"{self.work.commit if self.work else ''}:{self.spec.text_digest}"
+
+    @property
+    def reviewed(self) -> bool:
+        verdict = self.verdict
+        return verdict is not None and verdict.approved and f"{verdict.change}:{verdict.text_digest}" == self.identity
+
+    @property
+    def cost_usd(self) -> float | None:
+        costs = [run.usage.cost_usd for run in self.runs if run.usage and run.usage.cost_usd is not None]
+        return round(sum(costs), 6) if costs else None

@@ -1,0 +1,1 @@
+"""Start-up, recovery, supervision and shutdown."""

@@ -1,0 +1,1 @@
+"""Durable state, as commits on one ref."""

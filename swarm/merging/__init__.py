@@ -1,0 +1,1 @@
+"""The merge queue: the only code that moves the target."""

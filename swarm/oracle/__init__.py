@@ -1,0 +1,1 @@
+"""Differential testing: a candidate against a reference."""

@@ -1,0 +1,1 @@
+"""Getting tasks into the ledger."""

@@ -1,0 +1,1 @@
+"""Reading what the user wrote: swarm.toml and task files."""

@@ -1,0 +1,1 @@
+"""Slots, and running a job in one."""
