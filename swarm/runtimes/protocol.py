@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from swarm.core.agent import Outcome
+from swarm.core.agent import Ending, Outcome
 from swarm.core.config import RoleConfig
 from swarm.core.job import Exit, Watch
+from swarm.core.text import clip
+
+LONGEST_DETAIL = 2000
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,9 @@ class Runtime(Protocol):
     def launch(self, request: Request) -> Launch: ...
 
     def reader(self) -> Reader: ...
+
+
+def crashed(exit: Exit, said: str | None = None) -> Outcome:
+    """`said` replaces the raw output, where the adapter knows better."""
+    words = clip(exit.output if said is None else said, LONGEST_DETAIL)
+    return Outcome(ending=Ending.CRASHED, detail=f"{exit.how}: {words}" if words else exit.how)

@@ -1,0 +1,82 @@
+"""Claude Code: how to start it unattended."""
+
+import json
+import os
+from collections.abc import Mapping
+
+from swarm.core.config import RoleConfig
+from swarm.runtimes.claude_stream import ClaudeReader
+from swarm.runtimes.program import command_line, program
+from swarm.runtimes.protocol import Launch, Reader, Request
+from swarm.runtimes.schema import report_schema
+
+_HEADLESS = ("-p", "--output-format=stream-json", "--verbose", "--permission-prompts=none", "--no-session-persistence")
+_DOER = (
+    # The mode that bypasses permissions is refused to root, and would let the file tools leave the slot.
+    "--permission-mode=acceptEdits",
+    "--allowedTools=Bash,Read,WebFetch,WebSearch",
+    # These would move the work out of the slot, or put it off until after the run.
+    "--disallowedTools=EnterWorktree,ScheduleWakeup,CronCreate,Workflow",
+)
+_REVIEWER = (
+    "--permission-mode=dontAsk",
+    "--tools=Read,Grep,Glob",
+    # The project's settings are the base's, but the scripts that its hooks and servers start are the change's.
+    '--settings={"disableAllHooks":true}',
+    "--strict-mcp-config",
+    "--setting-sources=user,project",
+)
+_ENVIRONMENT = {
+    # Memory would carry a doer's words into its review, and into the user's own sessions.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    # With these, a result would not mean that the work is over.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "DISABLE_AUTOUPDATER": "1",
+}
+# In the CLI's order of precedence.
+_BILLING = {
+    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
+    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+    "ANTHROPIC_AUTH_TOKEN": "the token in ANTHROPIC_AUTH_TOKEN, not a subscription",
+    "ANTHROPIC_API_KEY": "the API key in ANTHROPIC_API_KEY, not a subscription",
+    "CLAUDE_CODE_OAUTH_TOKEN": "the subscription in CLAUDE_CODE_OAUTH_TOKEN",
+}
+
+
+class ClaudeRuntime:
+    idle_timeout: float | None = 600
+
+    def executable(self, role: RoleConfig) -> str | None:
+        return program(role.command or ("claude",))
+
+    def install_hint(self) -> str:
+        return "Run `npm install -g @anthropic-ai/claude-code`, then `claude` once to log in."
+
+    def billing(self, environ: Mapping[str, str]) -> str | None:
+        chosen = (how for name, how in _BILLING.items() if environ.get(name, "").lower() not in ("", "0", "false"))
+        return next(chosen, "the account that Claude Code is logged in to")
+
+    def report_hint(self, read_only: bool) -> str:
+        return "Deliver your report by calling the StructuredOutput tool, once, as your last step."
+
+    def launch(self, request: Request) -> Launch:
+        role = request.role
+        arguments = (
+            *_HEADLESS,
+            *(_REVIEWER if request.read_only else _DOER),
+            f"--add-dir={request.exchange}",
+            f"--json-schema={json.dumps(report_schema(request.read_only))}",
+            *([f"--model={role.model}"] if role.model else []),
+            *role.args,
+        )
+        return Launch(
+            argv=command_line(role.command or ("claude",), arguments),
+            stdin=request.prompt,
+            env=_ENVIRONMENT | role.env,
+            # A login is renewed in place, so a copy for each run would soon be stale.
+            writable=({**os.environ, **role.env}.get("CLAUDE_CONFIG_DIR") or "~/.claude",),
+        )
+
+    def reader(self) -> Reader:
+        return ClaudeReader()

@@ -1,0 +1,208 @@
+"""Claude Code: what its stream of events says about a run.
+
+An ending is told from the events' fields alone. Their text may quote anything that the agent has read.
+"""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+from swarm.core.agent import Ending, Outcome, Usage
+from swarm.core.job import Exit, Stop
+from swarm.core.model import Model
+from swarm.core.text import clip, listing
+from swarm.runtimes.protocol import LONGEST_DETAIL, crashed
+from swarm.runtimes.report import checked
+
+_ENDINGS = {
+    "authentication_failed": Ending.LOGGED_OUT,
+    "oauth_org_not_allowed": Ending.LOGGED_OUT,
+    "billing_error": Ending.LOGGED_OUT,  # Like a logout, it stops every run until a person acts.
+    "rate_limit": Ending.LIMITED,
+    "overloaded": Ending.PROVIDER_DOWN,
+    "server_error": Ending.PROVIDER_DOWN,
+}
+_FULL = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
+_NO_VALID_REPORT = "error_max_structured_output_retries"
+
+_Count = Annotated[int, Field(ge=0)]
+
+
+class _Event(Model):
+    model_config = ConfigDict(extra="ignore")
+
+
+class _Block(_Event):
+    type: str
+    text: str = ""
+    id: str = ""
+    tool_use_id: str = ""
+
+
+class _Tokens(_Event):
+    input_tokens: _Count = 0
+    cache_creation_input_tokens: _Count | None = None
+    cache_read_input_tokens: _Count | None = None
+    output_tokens: _Count = 0
+
+
+class _Message(_Event):
+    id: str = ""
+    content: tuple[_Block, ...]
+    usage: _Tokens = Field(default_factory=_Tokens)
+
+
+class _Turn(_Event):
+    message: _Message
+    error: str | None = None
+    parent_tool_use_id: str | None = None  # Set for a subagent.
+
+
+class _Retry(_Event):
+    error: str
+    error_status: int | None = None
+
+
+class _Limit(_Event):
+    status: str
+    resets_at: float | None = Field(default=None, alias="resetsAt")
+
+
+class _ModelTotal(_Event):
+    input: _Count = Field(default=0, alias="inputTokens")
+    cache_written: _Count = Field(default=0, alias="cacheCreationInputTokens")
+    cache_read: _Count = Field(default=0, alias="cacheReadInputTokens")
+    output: _Count = Field(default=0, alias="outputTokens")
+
+
+class _Denial(_Event):
+    tool_name: str
+
+
+class _Result(_Event):
+    is_error: bool  # `subtype` is "success" even for an API error.
+    subtype: str = ""
+    terminal_reason: str | None = None
+    result: str | None = None
+    errors: tuple[str, ...] = ()
+    structured_output: dict[str, Any] | None = None
+    permission_denials: tuple[_Denial, ...] = ()
+    total_cost_usd: Annotated[float, Field(ge=0)] | None = None
+    # Unlike `usage`, this covers every turn and subagent.
+    totals: dict[str, _ModelTotal] = Field(default_factory=dict, alias="modelUsage")
+
+
+class ClaudeReader:
+    def __init__(self) -> None:
+        self._result: _Result | None = None
+        self._totalled = Usage()  # As of the last result.
+        self._replies: dict[str, _Tokens] = {}  # Since then. A reply comes once for each of its blocks.
+        self._calls: set[str] = set()
+        self._words = ""
+        self._trouble: Ending | None = None  # Of the last request, until one succeeds.
+        self._complaint = ""
+        self._limit_ends: float | None = None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._calls)
+
+    @property
+    def over(self) -> bool:
+        # Left alone, the CLI retries a refused login for three minutes.
+        return self._result is not None or self._trouble is Ending.LOGGED_OUT
+
+    def feed(self, line: str) -> None:
+        try:
+            match event := json.loads(line):
+                case {"type": "system", "subtype": "init"}:
+                    self._result = None  # A background task can start another turn.
+                case {"type": "system", "subtype": "api_retry"}:
+                    self._retried(_Retry.model_validate(event))
+                case {"type": "rate_limit_event", "rate_limit_info": info}:
+                    limit = _Limit.model_validate(info)
+                    self._limit_ends = limit.resets_at if limit.status == "rejected" else None
+                case {"type": "assistant"}:
+                    self._replied(_Turn.model_validate(event))
+                case {"type": "user"}:
+                    self._calls -= {block.tool_use_id for block in _Turn.model_validate(event).message.content}
+                case {"type": "result"}:
+                    self._concluded(_Result.model_validate(event))
+        except (ValueError, RecursionError):
+            pass  # A wrapper's chatter, or an event from another version.
+
+    def outcome(self, exit: Exit) -> Outcome:
+        return self._ending(exit).but(usage=self._usage())
+
+    def _retried(self, retry: _Retry) -> None:
+        # With no status, the request never reached the provider.
+        self._trouble = _ENDINGS.get(retry.error) if retry.error_status else Ending.PROVIDER_DOWN
+        self._complaint = f"the provider answered {retry.error_status or 'nothing'} ({retry.error})"
+
+    def _replied(self, turn: _Turn) -> None:
+        blocks = turn.message.content
+        text = "\n".join(block.text for block in blocks if block.type == "text")
+        if turn.error:
+            self._trouble, self._complaint = _ENDINGS.get(turn.error), text
+            return
+        self._trouble, self._complaint = None, ""
+        self._replies[turn.message.id] = turn.message.usage
+        if turn.parent_tool_use_id is None:
+            self._calls |= {block.id for block in blocks if block.type == "tool_use"}
+            self._words = text or self._words
+
+    def _concluded(self, result: _Result) -> None:
+        totals = result.totals.values()
+        self._result = result
+        self._totalled = Usage(
+            cost_usd=result.total_cost_usd,
+            input_tokens=sum(total.input + total.cache_written for total in totals),
+            cached_tokens=sum(total.cache_read for total in totals),
+            output_tokens=sum(total.output for total in totals),
+        )
+        self._replies.clear()
+        self._calls.clear()
+
+    def _usage(self) -> Usage:
+        known, replies = self._totalled, self._replies.values()
+        if not replies and known.cost_usd is None and self._trouble is not None:
+            return known.but(cost_usd=0.0)  # Every request was refused.
+        written = sum(reply.cache_creation_input_tokens or 0 for reply in replies)
+        return known.but(
+            input_tokens=known.input_tokens + written + sum(reply.input_tokens for reply in replies),
+            cached_tokens=known.cached_tokens + sum(reply.cache_read_input_tokens or 0 for reply in replies),
+            output_tokens=known.output_tokens + sum(reply.output_tokens for reply in replies),
+        )
+
+    def _ending(self, exit: Exit) -> Outcome:
+        result = self._result
+        # A model that fumbles its report has still done its work.
+        if result and (not result.is_error or result.subtype == _NO_VALID_REPORT):
+            failed = exit.stop is Stop.EXITED and exit.code != 0 and not result.is_error
+            return crashed(exit, self._words) if failed else self._finished(result)
+        said = (result and (result.result or "\n".join(result.errors))) or self._complaint
+        if result and result.terminal_reason in _FULL:
+            return Outcome(ending=Ending.CONTEXT_FULL, detail=clip(said, LONGEST_DETAIL))
+        if self._trouble is not None:
+            until = self._limit_ends if self._trouble is Ending.LIMITED else None
+            fix = "\nRun `claude` to log in, or check its key and credit." * (self._trouble is Ending.LOGGED_OUT)
+            return Outcome(ending=self._trouble, detail=clip(self._complaint, LONGEST_DETAIL) + fix, until=until)
+        if said:
+            return crashed(exit, said)
+        return crashed(exit, "\n".join(filter(None, ["it gave no result", self._words, _besides_events(exit.output)])))
+
+    def _finished(self, result: _Result) -> Outcome:
+        report, problem = checked(result.structured_output or {})
+        denied = dict.fromkeys(denial.tool_name for denial in result.permission_denials)
+        notes = [
+            clip(self._words or report.summary or "", LONGEST_DETAIL),
+            f"denied tools: {listing(denied)}" if denied else "",
+            clip("\n".join(result.errors), LONGEST_DETAIL),
+            problem,
+        ]
+        return Outcome(ending=Ending.FINISHED, detail="\n".join(filter(None, notes)), report=report)
+
+
+def _besides_events(output: str) -> str:
+    return "\n".join(line for line in output.splitlines() if not line.startswith('{"') and '"uuid":"' not in line)

@@ -1,0 +1,46 @@
+"""Any program as an agent: the prompt on stdin, the report in a file, and a non-zero exit for a crash."""
+
+from collections.abc import Mapping
+
+from swarm.core.agent import Ending, Outcome
+from swarm.core.config import RoleConfig
+from swarm.core.job import Exit
+from swarm.core.text import clip
+from swarm.runtimes.program import command_line, program
+from swarm.runtimes.protocol import LONGEST_DETAIL, Launch, Reader, Request, crashed
+
+
+class CommandRuntime:
+    idle_timeout: float | None = None  # Nothing says when an unknown program is in a long, quiet tool call.
+
+    def executable(self, role: RoleConfig) -> str | None:
+        return program(role.command) if role.command else None
+
+    def install_hint(self) -> str:
+        return "Install it and make it executable, or correct the role's `command` in swarm.toml."
+
+    def billing(self, environ: Mapping[str, str]) -> str | None:
+        return None
+
+    def report_hint(self, read_only: bool) -> str:
+        return "Write your report as one JSON object to the file that $SWARM_REPORT names."
+
+    def launch(self, request: Request) -> Launch:
+        role = request.role
+        assert role.command is not None, "the config requires it"
+        model = {"SWARM_MODEL": role.model} if role.model else {}
+        return Launch(argv=command_line(role.command, role.args), stdin=request.prompt, env=model | role.env)
+
+    def reader(self) -> Reader:
+        return CommandReader()
+
+
+class CommandReader:
+    busy = False
+    over = False
+
+    def feed(self, line: str) -> None:
+        """What the program prints means nothing to swarm."""
+
+    def outcome(self, exit: Exit) -> Outcome:
+        return Outcome(ending=Ending.FINISHED, detail=clip(exit.output, LONGEST_DETAIL)) if exit.ok else crashed(exit)
