@@ -129,6 +129,8 @@ class ClaudeReader:
                     self._calls -= {block.tool_use_id for block in _Turn.model_validate(event).message.content}
                 case {"type": "result"}:
                     self._concluded(_Result.model_validate(event))
+                case _:
+                    pass
         except (ValueError, RecursionError):
             pass  # A wrapper's chatter, or an event from another version.
 
