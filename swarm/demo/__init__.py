@@ -1,0 +1,1 @@
+"""The project that `swarm demo` grows: a C compiler, its tasks, and scripts that stand in for agents."""
