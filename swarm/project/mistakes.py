@@ -1,0 +1,69 @@
+"""Saying what is wrong in a user's file: every mistake at once, each with its line."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from swarm.core.errors import SwarmError
+from swarm.core.text import one_line
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
+MOST_LISTED = 30
+
+_EXPECTED = {
+    "model_type": "a table",
+    "dict_type": "a table",
+    "tuple_type": "a list",
+    "string_type": "text",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "float_type": "a number",
+    "float_parsing": "a number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+
+
+class Mistake(NamedTuple):
+    line: int  # 0 for the file as a whole.
+    cause: str
+
+
+def refusal(file: str, mistakes: Iterable[Mistake], fix: str) -> SwarmError:
+    found = sorted(set(mistakes))
+    lines = [one_line(f"{file}:{line}: {cause}" if line else f"{file}: {cause}", 600) for line, cause in found]
+    if len(lines) > MOST_LISTED:
+        lines[MOST_LISTED:] = [f"… and {len(lines) - MOST_LISTED} more"]
+    return SwarmError("\n".join(lines), fix)
+
+
+def fold(key: str) -> str:
+    """The same for `depends_on`, `Depends-On` and `dependsOn`."""
+    return re.sub(r"[-_\s]", "", key).casefold()
+
+
+def nearest(word: str, known: Sequence[str], cutoff: float = 0.6) -> str | None:
+    folded = {fold(key): key for key in known}
+    close = difflib.get_close_matches(fold(word[:100]), folded, n=1, cutoff=cutoff)
+    return folded[close[0]] if close else None
+
+
+def shown(value: object) -> str:
+    return one_line(json.dumps(value, ensure_ascii=False, default=str), 60)
+
+
+def explain(error: "ErrorDetails") -> str:
+    """Pydantic's complaint in the words of the file, to follow the name of a key."""
+    kind, value = error["type"], error["input"]
+    if kind == "value_error":
+        return error["msg"].removeprefix("Value error, ")
+    wanted = f"should be {_EXPECTED[kind]}" if kind in _EXPECTED else error["msg"].removeprefix("Input ")
+    if kind == "int_type" and isinstance(value, str) and value.strip().isdigit():
+        wanted += " without quotes"
+    elif kind == "string_type" and not isinstance(value, list | dict):
+        wanted += " in quotes"
+    return f"{wanted}, not {shown(value)}"

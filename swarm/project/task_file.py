@@ -1,0 +1,188 @@
+"""One task file, read into a `Spec` and written from one. The front-matter keys are the fields of `Spec`."""
+
+import json
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Any, get_origin
+
+from pydantic import ValidationError
+
+from swarm.core.errors import SwarmError
+from swarm.core.task import Spec
+from swarm.core.text import one_line, printable
+from swarm.project import front_matter, markdown
+from swarm.project.front_matter import Entry, Value
+from swarm.project.mistakes import Mistake, explain, fold, nearest, refusal, shown
+from swarm.project.text_file import decode
+
+LARGEST = 1024 * 1024
+LONGEST_ID = 200
+KEYS = tuple(name for name in Spec.model_fields if name not in ("body", "cases", "file"))
+PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2, "normal": 2, "low": 3, "lowest": 4}
+
+_LISTS = frozenset(key for key in KEYS if get_origin(Spec.model_fields[key].annotation) is tuple)
+# Spelt too differently to be typos, yet to ignore one would drop what its author asked for.
+_SYNONYMS = {
+    **dict.fromkeys(("dependencies", "dependency", "depends", "deps", "blockedby", "requires", "needs"), "depends_on"),
+    "after": "depends_on",
+    "acceptancecriteria": "acceptance",
+    "prio": "priority",
+}
+_STRAY_KEY = re.compile(rf"({'|'.join(key.replace('_', '[-_]') for key in KEYS)}):")
+_DASHES = re.compile("(-{2,}|[\u2013\u2014][-\u2013\u2014]*)\\s*")
+_FIX = "Edit the task file. Its front matter takes " + ", ".join(KEYS) + "."
+
+
+def parse_task(data: bytes, file: str, default_id: str) -> Spec:
+    entries, body = front_matter.split(decode(data, file, LARGEST), file)
+    mistakes = _stray_front_matter(body) if entries is None else []
+    values, lines = _read_entries(entries, mistakes) if entries else ({}, {})
+    if "title" not in values:
+        values["title"], body = markdown.take_title(body)
+    if "acceptance" not in values:
+        values["acceptance"], body = markdown.take_acceptance(body)
+    values["body"] = markdown.trimmed(body)
+    if "id" not in values:
+        try:
+            values["id"] = checked_id(default_id)
+        except ValueError as error:
+            mistakes.append(Mistake(1, f"the file's name {error}: rename it, or set `id`"))
+            values["id"] = "?"
+    if not mistakes and not any(map(values.get, ("title", "body", "acceptance", "verify", "done"))):
+        raise refusal(file, [Mistake(1, "this task is empty")], "Write what is to be done, or delete the file.")
+    values["title"] = values["title"] or values["id"]
+    values["file"] = file
+    try:
+        spec = Spec.model_validate(values)
+        if not mistakes:
+            return spec
+    except ValidationError as invalid:
+        for detail in invalid.errors():
+            key = str(detail["loc"][0]) if detail["loc"] else "task"
+            mistakes.append(Mistake(lines.get(key, 1), f"{key}: {explain(detail)}"))
+    raise refusal(file, mistakes, _FIX)
+
+
+def checked_id(text: str) -> str:
+    """An id goes into a commit trailer, so it is one visible line. Raises ValueError."""
+    # macOS hands out file names with their accents decomposed.
+    name = unicodedata.normalize("NFC", text.strip())
+    if not name or len(name) > LONGEST_ID:
+        raise ValueError(f"should have 1 to {LONGEST_ID} characters to be an id")
+    if not name.isprintable() and (printable(name) != name or re.search("[\t\n\u2028\u2029]", name)):
+        raise ValueError("should be one line of UTF-8 without control characters to be an id")
+    return name
+
+
+def _read_entries(entries: list[Entry], mistakes: list[Mistake]) -> tuple[dict[str, Any], dict[str, int]]:
+    values: dict[str, Any] = {}
+    lines: dict[str, int] = {}
+    for line, written, value in entries:
+        key, exact = _meaning(written)
+        if key is None:
+            continue
+        if not exact:
+            cause = f"unknown key `{written}`. Did you mean `{key}`? If it is another tool's, name it `x-{written}`"
+            mistakes.append(Mistake(line, cause))
+        elif key in lines:
+            mistakes.append(Mistake(line, f"`{written}` repeats the key on line {lines[key]}"))
+        else:
+            lines[key] = line
+            if value == "" or (value in ("null", "Null", "NULL", "~") and key not in ("id", "title")):
+                continue
+            try:
+                values[key] = _convert(key, value)
+            except ValueError as error:
+                mistakes.append(Mistake(line, f"{key}: {error}, not {shown(value)}"))
+    return values, lines
+
+
+@lru_cache(maxsize=1024)
+def _meaning(written: str) -> tuple[str | None, bool]:
+    """The key of ours that was meant, if any, and whether it was spelt well enough to be taken."""
+    folded = fold(written)
+    for key in KEYS:
+        if fold(key) == folded:
+            return key, True
+    if written.lower().startswith(("x-", "x_")) or len(folded) > 40:
+        return None, False
+    swaps = {folded[:i] + folded[i + 1] + folded[i] + folded[i + 2 :] for i in range(len(folded) - 1)}
+    swapped = next((key for key in KEYS if fold(key) in swaps), None)
+    # `uid`, `pid` and `gid` are each one letter from `id`, and none is a slip.
+    close = nearest(written, [key for key in KEYS if key != "id" or folded.startswith("id")], cutoff=0.8)
+    return _SYNONYMS.get(folded) or swapped or close, False
+
+
+def _convert(key: str, value: Value) -> object:
+    if key in _LISTS and isinstance(value, str):
+        parts = value.split("\n") if key == "acceptance" else re.split(r"\n|,(?![^{},]*\})", value)
+        value = [part.strip() for part in parts]
+    if key in _LISTS and isinstance(value, list):
+        value = [item for item in value if item != ""]
+    match key, value:
+        case "id", str(text):
+            return checked_id(text)
+        case "title", str(text):
+            return one_line(text, LARGEST)
+        case "id" | "title", _:
+            raise ValueError("should be text (put it in quotes)")
+        case "depends_on", list(names):
+            return tuple(dict.fromkeys(checked_id(name) if isinstance(name, str) else _no_id() for name in names))
+        case "priority", _:
+            word = value.strip().lower() if isinstance(value, str) else ""
+            if number := re.fullmatch(r"p?([-+]?[0-9]{1,18})(\.0+)?", word):
+                return int(number[1])
+            if word not in PRIORITIES:
+                raise ValueError(f"should be a whole number or one of {', '.join(PRIORITIES)}")
+            return PRIORITIES[word]
+        case _:
+            return value
+
+
+def _no_id() -> str:
+    raise ValueError("should be a list of ids")
+
+
+def _stray_front_matter(body: str) -> list[Mistake]:
+    """Keys beside a line of dashes were meant as front matter. Read as prose, they would be lost in silence."""
+    if "--" not in body and "\u2014" not in body and "\u2013" not in body:
+        return []
+    lines = markdown.prose(body)
+    for index, line in enumerate(lines):
+        if _STRAY_KEY.match(line) and any(map(_DASHES.fullmatch, lines[max(index - 1, 0) : index + 2])):
+            return [Mistake(index + 1, "front matter must come first in the file, between two `---` lines")]
+    return []
+
+
+def render_task(spec: Spec) -> str:
+    """Text that `parse_task` reads back as `spec`, but for `file`, `cases` and white space around its parts."""
+    try:
+        name = checked_id(spec.id)
+    except ValueError as error:
+        raise SwarmError(f"{shown(spec.id)} {error}", "Choose another id.") from None
+    title = one_line(spec.title, LARGEST) or name
+    body = markdown.trimmed(re.sub(r"\r\n?", "\n", re.sub("[\0\ud800-\udfff]", "\ufffd", spec.body)))
+    fields = {"id": name} | spec.model_dump(include=set(KEYS) - {"id", "title", "acceptance"}, exclude_defaults=True)
+    criteria = "".join("\n- [ ] " + criterion.replace("\n", "\n  ") for criterion in spec.acceptance)
+    natural = _document(fields, f"# {title}", body, criteria and f"## Acceptance{criteria}")
+    read = parse_task(natural.encode(errors="replace"), name, name)
+    if (read.title, read.body, read.acceptance) == (title, body, spec.acceptance):
+        return natural
+    # Markdown would blur the parts, as when the body has an Acceptance section of its own. Front matter cannot.
+    return _document(fields | {"title": title, "acceptance": spec.acceptance}, body)
+
+
+def _document(fields: dict[str, Any], *parts: str) -> str:
+    head = "".join(f"{key}: {_yaml(value)}\n" for key, value in fields.items())
+    return f"---\n{head}---\n" + "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _yaml(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_yaml, value))}]"
+    # Words that other tools would read as booleans get quotes too.
+    if isinstance(value, str) and re.fullmatch(r"(?i)(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][\w./-]*", value):
+        return value
+    text = re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False))
+    return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text)
