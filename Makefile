@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test test-agents lint lock
+
+demo: $(READY)
+	$(BIN)/swarm demo
+
+test: $(READY)
+	$(BIN)/python -m pytest -n 3 --ignore tests/agents
+
+test-agents: $(READY)
+	bash tests/agents/install.sh
+	bash tests/agents/run.sh
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy swarm
+	$(BIN)/lint-imports
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml -o requirements.lock
+
+# Debian's Python comes without ensurepip, but often with a pip that can fill another environment.
+$(READY): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv || { $(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python .venv install -q pip; }
+	$(BIN)/python -m pip install -q --disable-pip-version-check -r requirements.lock -e .
+	touch $@
