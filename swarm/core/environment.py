@@ -22,6 +22,7 @@ _PROVIDER_KEY = re.compile(
       | AWS_BEARER_TOKEN_BEDROCK | OPENCODE_CONFIG_CONTENT""",
     re.VERBOSE,
 )
+_SEARCH_PATHS = {"PATH", "PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB", "CLASSPATH", "LD_LIBRARY_PATH"}
 
 
 def inherited(environ: Mapping[str, str]) -> dict[str, str]:
@@ -30,3 +31,14 @@ def inherited(environ: Mapping[str, str]) -> dict[str, str]:
 
 def without_provider_keys(environ: Mapping[str, str], passed: Collection[str] = ()) -> dict[str, str]:
     return {name: value for name, value in environ.items() if name in passed or not _PROVIDER_KEY.fullmatch(name)}
+
+
+def relocated(environ: Mapping[str, str], checkout: str, tree: str) -> dict[str, str]:
+    """Search paths lead into the slot where they led into the checkout, and not into the user's virtual environment."""
+    moved = dict(environ)
+    theirs = f"{environ['VIRTUAL_ENV']}/bin" if environ.get("VIRTUAL_ENV") else None
+    for name in _SEARCH_PATHS & environ.keys():
+        entries = environ[name].split(":")
+        entries = [tree + e.removeprefix(checkout) if f"{e}/".startswith(f"{checkout}/") else e for e in entries]
+        moved[name] = ":".join(entry for entry in entries if entry != theirs)
+    return moved

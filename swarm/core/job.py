@@ -10,7 +10,7 @@ from pydantic import Field
 
 from swarm.core.model import Model
 from swarm.core.task import Change
-from swarm.core.text import clip, span
+from swarm.core.text import clip, safe_name, span
 
 
 class Step(Model):
@@ -39,7 +39,8 @@ class Job(Model):
     log: str  # Relative to the logs folder.
     inputs: dict[str, str] = Field(default_factory=dict)  # Files to put in the slot's exchange folder.
     outputs: tuple[str, ...] = ()  # Files to read back from it.
-    saved_work: Change | None = None  # Applied on top of `commit`.
+    tree: str | None = None  # Saved work. The files become this tree's after setup, while HEAD stays at `commit`.
+    from_base: tuple[str, ...] = ()  # Files to put back, after setup, as they are in `base`.
     ticket: Ticket | None = None  # With one, the resulting tree is saved.
 
 
@@ -80,6 +81,11 @@ class Exit(Model):
 class Snapshot(Model):
     change: Change | None  # None if the tree equals the base's.
     messages: str = ""  # Of the agent's own commits.
+
+
+def work_ref(task: str) -> str:
+    """Under it, `TOKEN` is the tree that a run left, and `TOKEN-commits/` has the commits that it made."""
+    return f"refs/swarm/work/{safe_name(task.casefold())}"
 
 
 SETUP = "workers.setup"

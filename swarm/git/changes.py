@@ -1,0 +1,60 @@
+"""Comparing and merging commits, with no checkout."""
+
+import os
+from dataclasses import dataclass
+
+from swarm.core.diff import Edit
+from swarm.core.task import Change
+from swarm.git.command import GitError, split
+from swarm.git.objects import SUBMODULE
+from swarm.git.repository import Repository
+
+
+@dataclass(frozen=True)
+class Merge:
+    tree: str  # With conflict markers, if there are conflicts.
+    conflicts: tuple[str, ...] = ()
+
+
+def merge(repo: Repository, onto: str, change: Change) -> Merge:
+    """Merges against the change's own base, so that commits which were dropped from the target do not come back."""
+    if repo.tree_of(onto) == repo.tree_of(change.base):
+        return Merge(repo.tree_of(change.commit))
+    # Before git 2.40, the only way to name the merge base is to make it the parent of both sides.
+    ours = repo.commit(repo.tree_of(onto), change.base, "The target")
+    done = repo.git.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, change.commit)
+    if done.code not in (0, 1) or not done.out:
+        raise GitError(f"git merge-tree failed: {done.err}")
+    tree, *paths = split(done.out)
+    # Some conflicts, such as a folder that was split in two, belong to no file.
+    return Merge(tree, tuple(dict.fromkeys(paths)) or ("a renamed folder",) * done.code)
+
+
+def edits(repo: Repository, old: str, new: str) -> list[Edit]:
+    fields = iter(repo.git("diff-tree", "-r", "-z", "-M", "--raw", "--numstat", old, new).split(b"\0")[:-1])
+    blobs: dict[str, tuple[str | None, str | None]] = {}
+    lines: dict[str, int] = {}
+    for field in fields:
+        if field.startswith(b":"):
+            _, mode, before, after, status = field.decode().split()
+            path = os.fsdecode(next(fields))
+            if status.startswith("R"):
+                blobs[path] = (before, None)
+                blobs[os.fsdecode(next(fields))] = (None, after)
+            else:
+                blobs[path] = (None if status == "A" else before, None if status == "D" or mode == SUBMODULE else after)
+        else:
+            added, removed, name = field.split(b"\t", 2)
+            if not name:
+                _, name = next(fields), next(fields)
+            lines[os.fsdecode(name)] = int(added) + int(removed) if added.isdigit() else 0
+    return [Edit(path, before, after, lines.get(path, 0)) for path, (before, after) in blobs.items()]
+
+
+def sizes(repo: Repository, blobs: list[str]) -> dict[str, int]:
+    output = repo.git("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(blobs).encode()) if blobs else b""
+    return dict(zip(blobs, map(int, output.split()), strict=True))
+
+
+def patch(repo: Repository, change: Change) -> str:
+    return repo.git("diff-tree", "-p", "-M", "--no-ext-diff", change.base, change.commit).decode(errors="replace")

@@ -1,0 +1,66 @@
+"""Running git so that neither the user's hooks nor their maintenance settings take part."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.core.errors import SwarmError
+from swarm.process import short
+
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
+    *("submodule.recurse=false", "log.showSignature=false", "color.ui=false", "i18n.logOutputEncoding=UTF-8"),
+    # git does not sync loose objects or refs by default.
+    *("core.fsync=loose-object,reference", "core.fsyncMethod=batch"),
+)
+
+
+class GitError(SwarmError):
+    pass
+
+
+def settings(*pairs: str) -> tuple[str, ...]:
+    return tuple(word for pair in pairs for word in ("-c", pair))
+
+
+def split(output: bytes) -> list[str]:
+    """The entries of output that was asked for with -z."""
+    return [os.fsdecode(entry) for entry in output.split(b"\0") if entry]
+
+
+def join(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+@dataclass(frozen=True)
+class Git:
+    cwd: Path
+    env: Mapping[str, str]
+    options: Sequence[str] = ()
+
+    def _argv(self, args: Sequence[str]) -> tuple[str, ...]:
+        return ("git", *settings(*_SETTINGS), *self.options, *args)
+
+    def but(self, *options: str, **env: str) -> "Git":
+        return Git(self.cwd, {**self.env, **env}, (*self.options, *options))
+
+    def attempt(self, *args: str, stdin: bytes = b"", timeout: float = 3600) -> short.Completed:
+        return short.run(self._argv(args), self.cwd, self.env, stdin, timeout)
+
+    def __call__(self, *args: str, stdin: bytes = b"", timeout: float = 3600) -> bytes:
+        done = self.attempt(*args, stdin=stdin, timeout=timeout)
+        if done.code:
+            raise GitError(f"git {args[0]} failed in {self.cwd}: {done.err or f'exit code {done.code}'}")
+        return done.out
+
+    def text(self, *args: str) -> str:
+        return os.fsdecode(self(*args)).removesuffix("\n")
+
+    def optional(self, *args: str) -> str | None:
+        """For commands whose failure means "there is none"."""
+        done = self.attempt(*args)
+        return None if done.code else os.fsdecode(done.out).removesuffix("\n")
+
+    def converse(self, *args: str) -> short.Conversation:
+        return short.Conversation(self._argv(args), self.cwd, self.env)

@@ -1,0 +1,129 @@
+"""Reading and writing objects without starting a process for each."""
+
+import hashlib
+import os
+import struct
+import tempfile
+import threading
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.git.command import Git, GitError
+from swarm.process.short import Conversation
+
+FILE, FOLDER, SUBMODULE = "100644", "40000", "160000"
+_PACK_TYPES = {"commit": 1, "tree": 2, "blob": 3}
+_MOST_LOOSE = 200
+
+Entries = dict[str, tuple[str, str]]  # A tree: the mode and id of each name.
+
+
+@dataclass(frozen=True)
+class Object:
+    id: str
+    kind: str
+    data: bytes
+
+    def entries(self) -> Entries:
+        found, at, width = {}, 0, len(self.id) // 2
+        while at < len(self.data):
+            end = self.data.index(b"\0", at)
+            mode, _, name = self.data[at:end].partition(b" ")
+            at = end + 1 + width
+            found[os.fsdecode(name)] = (mode.decode(), self.data[end + 1 : at].hex())
+        return found
+
+
+def tree_data(entries: Mapping[str, tuple[str, str]]) -> bytes:
+    # git sorts a folder as if its name ended in a slash.
+    names = sorted(entries, key=lambda name: name + "/" if entries[name][0] == FOLDER else name)
+    return b"".join(f"{entries[name][0]} {name}\0".encode() + bytes.fromhex(entries[name][1]) for name in names)
+
+
+def _header(kind: str, data: bytes) -> bytes:
+    return f"{kind} {len(data)}\0".encode()
+
+
+class Objects:
+    def __init__(self, git: Git, folder: Path, algorithm: str) -> None:
+        self._git, self.folder, self.algorithm = git, folder, algorithm
+        self._reader: Conversation | None = None
+        self._turn = threading.Lock()
+
+    def read(self, name: str) -> Object | None:
+        """`name` is anything that git resolves, such as a ref or `COMMIT:PATH`."""
+        if "\n" in name:
+            return None
+        with self._turn:
+            reader = self._reader = self._reader or self._git.converse("cat-file", "--batch")
+            header = reader.ask(os.fsencode(name) + b"\n").split()
+            if not header:
+                self._reader = None
+                raise GitError(f"git cannot read {name}: {reader.close()}", "Check the repository with `git fsck`.")
+            if not header[-1].isdigit():
+                return None
+            return Object(header[0].decode(), header[1].decode(), reader.answers.read(int(header[2]) + 1)[:-1])
+
+    def need(self, name: str) -> Object:
+        if found := self.read(name):
+            return found
+        raise GitError(f"the repository has no object {name}", "Check the repository with `git fsck`.")
+
+    def read_many(self, ids: Sequence[str]) -> Iterator[Object]:
+        if len(ids) < _MOST_LOOSE:
+            yield from map(self.need, ids)
+            return
+        output, at = self._git("cat-file", "--batch", "--buffer", stdin="\n".join(ids).encode()), 0
+        for id in ids:
+            start = output.index(b"\n", at) + 1
+            header = output[at:start].split()
+            if len(header) != 3:
+                raise GitError(f"the repository has no object {id}", "Check the repository with `git fsck`.")
+            at = start + int(header[2]) + 1
+            yield Object(id, header[1].decode(), output[start : at - 1])
+
+    def make(self, kind: str, data: bytes) -> Object:
+        return Object(hashlib.new(self.algorithm, _header(kind, data) + data).hexdigest(), kind, data)
+
+    def store(self, objects: Sequence[Object]) -> None:
+        """They are on disk when this returns, so a ref may point at them."""
+        if len(objects) > _MOST_LOOSE:
+            self._store_pack(list({each.id: each for each in objects}.values()))
+            return
+        for each in objects:
+            self._store_loose(each)
+
+    def _store_loose(self, new: Object) -> None:
+        path = self.folder / new.id[:2] / new.id[2:]
+        path.parent.mkdir(exist_ok=True)
+        # git's own prefix, so that `git gc` clears what a crash leaves.
+        descriptor, temporary = tempfile.mkstemp(prefix="tmp_obj_", dir=path.parent)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(zlib.compress(_header(new.kind, new.data) + new.data, 1))
+                file.flush()
+                os.fchmod(descriptor, 0o444)
+                os.fsync(descriptor)
+            Path(temporary).replace(path)
+        except OSError:
+            Path(temporary).unlink(missing_ok=True)
+            raise
+
+    def _store_pack(self, objects: Sequence[Object]) -> None:
+        pack = bytearray(struct.pack(">4sII", b"PACK", 2, len(objects)))
+        for each in objects:
+            byte, size = _PACK_TYPES[each.kind] << 4 | len(each.data) & 15, len(each.data) >> 4
+            while size:
+                pack.append(byte | 128)
+                byte, size = size & 127, size >> 7
+            pack.append(byte)
+            pack += zlib.compress(each.data, 1)
+        self._git("index-pack", "--stdin", stdin=bytes(pack) + hashlib.new(self.algorithm, pack).digest())
+
+    def close(self) -> None:
+        with self._turn:
+            if self._reader:
+                self._reader.close()
+            self._reader = None

@@ -1,0 +1,131 @@
+"""The user's repository. Its methods block, and may be called from any thread."""
+
+import os
+import re
+import shutil
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from swarm.core.environment import inherited
+from swarm.core.errors import SwarmError
+from swarm.git.command import Git, GitError, split
+from swarm.git.objects import Object, Objects
+from swarm.git.refs import Refs
+
+OLDEST_GIT = (2, 38)
+SWARM_IDENTITY = "swarm <swarm@localhost>"
+SIGNING_TIMEOUT = 60
+
+
+def _git_in(folder: Path) -> Git:
+    if not shutil.which("git"):
+        raise SwarmError("git is not on PATH", "Install git 2.38 or newer.")
+    return Git(folder, {**inherited(os.environ), "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"})
+
+
+class Repository:
+    def __init__(self, git: Git, common_dir: Path, algorithm: str) -> None:
+        self.git, self.root, self.common_dir = git, git.cwd, common_dir
+        self.objects = Objects(git, common_dir / "objects", algorithm)
+        self.refs = Refs(git, self.objects, common_dir)
+
+    @classmethod
+    def find(cls, folder: Path) -> Self:
+        git = _git_in(folder)
+        asked = ("--path-format=absolute", "--show-toplevel", "--git-common-dir", "--show-object-format")
+        found = git.attempt("rev-parse", *asked)
+        if found.code:
+            raise SwarmError(
+                f"{folder} is not in the checkout of a git repository ({found.err.removeprefix('fatal: ')})",
+                "Change to your project's folder, or run `git init` here. `swarm demo` needs no repository.",
+            )
+        root, common_dir, algorithm = os.fsdecode(found.out).splitlines()[-3:]
+        return cls(Git(Path(root), git.env), Path(common_dir).resolve(), algorithm)
+
+    @classmethod
+    def create(cls, folder: Path, message: str) -> Self:
+        """A new repository whose first commit holds all that is in `folder`."""
+        _git_in(folder)("init", "--quiet", "--initial-branch=main")
+        repo = cls.find(folder)
+        repo.git("add", "--all")
+        repo.git("update-ref", "HEAD", repo.commit(repo.text("write-tree"), None, message))
+        return repo
+
+    def check_version(self) -> str:
+        version = self.text("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+            raise SwarmError(f"{version} is too old for swarm", "Install git 2.38 or newer.")
+        return version
+
+    def text(self, *args: str) -> str:
+        return self.git.text(*args)
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        entries = (entry.partition("\n") for entry in split(self.git("config", "--list", "-z")))
+        return {key: value if has_value else "true" for key, has_value, value in entries}
+
+    def resolve(self, revision: str) -> str | None:
+        found = self.objects.read(f"{revision}^{{commit}}")
+        return found.id if found else None
+
+    def tip(self, branch: str) -> str | None:
+        return self.refs.get(f"refs/heads/{branch}")
+
+    def tree_of(self, commit: str) -> str:
+        return self.objects.need(commit).data.split(maxsplit=2)[1].decode()
+
+    def current_branch(self) -> str | None:
+        ref = self.git.optional("symbolic-ref", "--quiet", "HEAD")
+        return ref.removeprefix("refs/heads/") if ref else None
+
+    def tracked(self) -> list[str]:
+        return split(self.git("ls-files", "-z"))
+
+    def untracked(self, patterns: tuple[str, ...]) -> list[str]:
+        """The checkout's untracked files, ignored or not, that match."""
+        return split(self.git("ls-files", "-z", "--others", "--ignored", *(f"--exclude={p}" for p in patterns)))
+
+    def edited(self) -> set[str]:
+        """The paths at which the checkout differs from its HEAD."""
+        return {entry[3:] for entry in split(self.git("status", "-z", "--no-renames", "--ignore-submodules"))}
+
+    def contains(self, tip: str, commit: str) -> bool:
+        return tip == commit or self.git.optional("merge-base", "--is-ancestor", commit, tip) is not None
+
+    @cached_property
+    def identity(self) -> str:
+        """The user's, from their config or environment; swarm's own where they have none."""
+        known = self.git.but("-c", "user.useConfigOnly=true").optional("var", "GIT_COMMITTER_IDENT")
+        return known.rsplit(" ", 2)[0] if known else SWARM_IDENTITY
+
+    def draft(self, tree: str, parent: str | None, message: str, who: str = SWARM_IDENTITY) -> Object:
+        stamp = f"{who} {int(time.time())} {time.strftime('%z')}"
+        parents = f"parent {parent}\n" if parent else ""
+        text = f"tree {tree}\n{parents}author {stamp}\ncommitter {stamp}\n\n{message.rstrip()}\n"
+        return self.objects.make("commit", text.encode(errors="replace"))
+
+    def commit(self, tree: str, parent: str | None, message: str, who: str = SWARM_IDENTITY) -> str:
+        """Runs no hook and no signer."""
+        new = self.draft(tree, parent, message, who)
+        self.objects.store([new])
+        return new.id
+
+    def commit_as_user(self, tree: str, parent: str, message: str) -> str:
+        if self.config.get("commit.gpgsign", "false").lower() in ("false", "no", "off", "0", ""):
+            return self.commit(tree, parent, message, self.identity)
+        name, _, email = self.identity.removesuffix(">").partition(" <")
+        git = self.git.but("-c", f"user.name={name}", "-c", f"user.email={email}")
+        signed = git.attempt("commit-tree", "-S", "-p", parent, tree, stdin=message.encode(), timeout=SIGNING_TIMEOUT)
+        if signed.code:
+            raise GitError(
+                f"commit.gpgsign is on, and git cannot sign: {signed.err}",
+                "Unlock your signing key, so that `git commit -S` works without a prompt.",
+            )
+        return signed.out.decode().strip()
+
+    def close(self) -> None:
+        self.refs.close()
+        self.objects.close()

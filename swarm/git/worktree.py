@@ -1,0 +1,157 @@
+"""A slot's worktree, as swarm's own git sees it: through its own git dir and index, never an agent's."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.core.errors import SwarmError
+from swarm.core.text import digest
+from swarm.git.command import Git, join, settings, split
+from swarm.git.objects import FILE, SUBMODULE
+from swarm.git.repository import Repository
+
+_PLAIN = settings(
+    *("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false", "core.untrackedCache=false"),
+    *("core.ignoreStat=false", "core.logAllRefUpdates=false", "core.safecrlf=false", "core.bare=false"),
+)
+_ADMINISTRATION = threading.Lock()  # git's own is not safe against itself.
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A working tree with its index: the slot's, or that of a submodule in it."""
+
+    git: Git
+    source: Path  # The git dir that has its objects.
+    index: Path
+    commit: str
+
+    @property
+    def folder(self) -> Path:
+        return self.git.cwd
+
+
+def _aimed(git: Git, git_dir: Path, folder: Path, index: Path) -> Git:
+    options = (*_PLAIN, f"--git-dir={git_dir}", f"--work-tree={folder}")
+    return Git(folder, {**git.env, "GIT_INDEX_FILE": str(index)}, options)
+
+
+def register(repo: Repository, folder: Path) -> Path:
+    """Adds an empty, detached, locked worktree, and returns its git dir."""
+    with _ADMINISTRATION:
+        git = repo.git.but(*_PLAIN)
+        # Forced twice, to take over the record of a locked worktree whose folder was deleted.
+        locked = ("--force", "--force", "--lock", "--reason", "a slot of swarm")
+        start = repo.commit(repo.text("mktree"), None, "An empty slot")
+        git("worktree", "add", "--quiet", "--detach", "--no-checkout", *locked, str(folder), start)
+    return (folder / (folder / ".git").read_text().removeprefix("gitdir: ").rstrip("\n")).resolve()
+
+
+def unregister(repo: Repository, folder: Path) -> None:
+    with _ADMINISTRATION:
+        repo.git.attempt("worktree", "remove", "--force", "--force", str(folder))
+
+
+class Worktree:
+    def __init__(self, repo: Repository, git: Git, folder: Path, git_dir: Path) -> None:
+        self.repo, self.folder, self.git_dir = repo, folder, git_dir
+        self.index = git_dir / "index"
+        self.git = _aimed(git, git_dir, folder, self.index)
+
+    def unlock(self) -> None:
+        """Only this slot's jobs use its git dir, one at a time, so any lock there is one that a kill left."""
+        for lock in self.git_dir.glob("*.lock"):
+            lock.unlink()
+
+    def reset(self, commit: str, keep: Sequence[str] | None) -> list[Checkout]:
+        """Ignored files stay if `keep` is None, and otherwise only those that it matches."""
+        self.unlock()
+        self.git("reset", "--quiet", "--hard", commit)
+        top = Checkout(self.git, self.repo.common_dir, self.index, commit)
+        found = [top, *(self._submodules(top, self.repo.root) if self.has(commit, ".gitmodules") else ())]
+        ignored = () if keep is None else ("-x", *(f"--exclude={pattern}" for pattern in keep))
+        for checkout in found:
+            checkout.git("clean", "-ffdq", *ignored)
+        return found
+
+    def has(self, commit: str, path: str) -> bool:
+        return self.repo.objects.read(f"{commit}:{path}") is not None
+
+    def _submodules(self, parent: Checkout, theirs: Path) -> Iterator[Checkout]:
+        """Fills each submodule from the user's copy of it, which needs no network."""
+        for entry in split(parent.git("ls-files", "-z", "--stage")):
+            if not entry.startswith(SUBMODULE):
+                continue
+            commit, path = entry.split()[1], entry.partition("\t")[2]
+            source = None
+            if (theirs / path / ".git").exists():
+                asked = ("rev-parse", "--absolute-git-dir", f"{commit}^{{tree}}")
+                source = Git(theirs / path, self.repo.git.env).optional(*asked)
+            if not source:
+                raise SwarmError(
+                    f"the submodule {theirs / path} does not have commit {commit[:12]}",
+                    "Run `git submodule update --init --recursive` in your checkout.",
+                )
+            git_dir, folder = Path(source.splitlines()[0]), parent.folder / path
+            index = self.git_dir / f"index-{digest(str(folder))[:16]}"
+            if folder.is_symlink():
+                folder.unlink()
+            folder.mkdir(exist_ok=True)
+            checkout = Checkout(_aimed(self.git, git_dir, folder, index), git_dir, index, commit)
+            checkout.git("read-tree", "--reset", "-u", commit)
+            yield checkout
+            yield from self._submodules(checkout, theirs / path)
+
+    def apply(self, tree: str) -> None:
+        """Makes the files and the index those of `tree`. HEAD stays."""
+        self.git("read-tree", "--reset", "-u", tree)
+
+    def restore(self, commit: str, paths: Sequence[str]) -> None:
+        """Makes these files as they are in `commit`, which may mean gone. The index stays."""
+        asked = ("restore", f"--source={commit}", "--pathspec-from-file=-", "--pathspec-file-nul")
+        self.git.but("--literal-pathspecs")(*asked, stdin=join(paths))
+
+    def differences(self) -> tuple[list[str], list[str]]:
+        """The tracked paths that differ from the index, and the untracked ones that are not ignored."""
+        entries = split(self.git("ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard"))
+        return [e[2:] for e in entries if e[0] != "?"], [e[2:] for e in entries if e[0] == "?"]
+
+    def forced(self, index: Path) -> list[str]:
+        """The ignored files that are in another index, and not in ours."""
+        asked = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        theirs = split(self.git.but(GIT_INDEX_FILE=str(index)).attempt(*asked).out)
+        return sorted(set(theirs) - set(split(self.git(*asked)))) if theirs else []
+
+    def snapshot(self, forced: Sequence[str], left_out: Callable[[str, bool], bool]) -> str:
+        """Writes the tree. `left_out` is asked about each path that differs, and told whether it is tracked."""
+        self.unlock()
+        changed, new = self.differences()
+        # A nested repository is listed as one folder. git looks inside once the index has an entry there.
+        placeholders: list[str] = []
+        while nested := [f"{path}.swarm-placeholder" for path in new if path.endswith("/")]:
+            if set(nested) <= set(placeholders):
+                break
+            placeholders += nested
+            empty = self.repo.objects.make("blob", b"").id
+            self.git("update-index", "-z", "--index-info", stdin=join(f"{FILE} {empty}\t{path}" for path in nested))
+            changed, new = self.differences()
+        changed = [path for path in changed if not left_out(path, True)]
+        new = [path for path in (*new, *forced) if not left_out(path, False)]
+        # A submodule keeps its commit: one that was made in the slot would exist nowhere else.
+        gone = [path for path in changed if not self._is_file(path) and not self._is_submodule(path)]
+        if gone:
+            self.git("update-index", "-z", "--force-remove", "--stdin", stdin=join(gone))
+        if files := [path for path in (*changed, *new) if self._is_file(path)]:
+            self.git("update-index", "-z", "--add", "--replace", "--stdin", stdin=join(files))
+        return self.git.text("write-tree")
+
+    def _is_file(self, path: str) -> bool:
+        full = self.folder / path
+        return Path(os.path.realpath(full.parent)) == full.parent and (full.is_symlink() or full.is_file())
+
+    def _is_submodule(self, path: str) -> bool:
+        if not (self.folder / path).is_dir():
+            return False
+        return self.git.but("--literal-pathspecs")("ls-files", "--stage", "--", path).startswith(SUBMODULE.encode())

@@ -1,0 +1,40 @@
+"""Finding swarm's own processes: by descent, or by a marker in their environment. Never by name."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+
+MARKER = "SWARM_PROCESS"
+
+
+def signal_descendants(pid: int, number: int) -> None:
+    with suppress(psutil.Error):
+        for process in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                process.send_signal(number)
+
+
+def _marked(prefix: str) -> list[psutil.Process]:
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.pid != os.getpid() and process.environ().get(MARKER, "").startswith(prefix):
+                found.append(process)
+    return found
+
+
+def sweep(prefix: str, patience: float = 0) -> None:
+    """Ends every process whose marker starts with `prefix`, after giving it `patience` seconds to finish."""
+    start = time.monotonic()
+    while (left := _marked(prefix)) and (waited := time.monotonic() - start) < patience + 10:
+        for process in left if waited >= patience else ():
+            with suppress(psutil.Error):
+                process.send_signal(signal.SIGKILL)
+        time.sleep(0.02)
+
+
+def available_memory() -> int:
+    return int(psutil.virtual_memory().available)

@@ -1,0 +1,162 @@
+"""Running an untrusted command: bounded in time and output, and with no process left when it is over."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import IO
+
+import anyio
+
+from swarm.core.job import Exit, Step, Stop, Watch
+from swarm.core.text import shell_text
+from swarm.process.family import MARKER, signal_descendants, sweep
+from swarm.process.transcript import Lines, Transcript
+
+TICK = 0.25
+GRACE = 3.0  # For a command to exit: after its result, and again after SIGTERM.
+
+# Process 1 of a sandbox. Like the supervisor, it prints one byte to show that it is up.
+# That write fails if the daemon died before bubblewrap could tie its life to the daemon's.
+_INIT = ("sh", "-c", 'printf . || exit; "$@"; exit $?', "sandbox")
+
+
+@cache
+def _lifeline() -> int:
+    """The write end stays open, unused, until this process dies."""
+    return os.pipe()[0]
+
+
+class _Run:
+    def __init__(self, process: subprocess.Popen[bytes], step: Step, transcript: Transcript, watch: Watch | None):
+        self.process, self.step, self.transcript, self.watch = process, step, transcript, watch
+        self.lines = Lines(watch.feed) if watch else None
+        self.started = False
+        self.stop = Stop.EXITED
+        self.age = self.silence = self.lingered = 0.0
+
+    def on_stdout(self, chunk: bytes) -> None:
+        if not self.started and chunk.startswith(b"."):
+            self.started, chunk = True, chunk[1:]
+        self.transcript.add(chunk)
+        if self.lines:
+            self.lines.add(chunk)
+
+    async def read(self, pipe: IO[bytes], deliver: Callable[[bytes], None]) -> None:
+        while True:
+            await anyio.wait_readable(pipe)
+            if not (chunk := os.read(pipe.fileno(), 1 << 16)):
+                return
+            self.silence = 0
+            deliver(chunk)
+
+    def overdue(self) -> Stop | None:
+        """Time is counted in ticks that we were awake for, so a laptop's sleep runs no clock down."""
+        self.age += TICK
+        self.silence = 0 if self.watch and self.watch.busy else self.silence + TICK
+        self.lingered = self.lingered + TICK if self.watch and self.watch.over else 0
+        if self.lingered > GRACE:
+            return Stop.DISMISSED
+        if self.age > self.step.timeout:
+            return Stop.TIMEOUT
+        if self.step.idle_timeout and self.silence > self.step.idle_timeout:
+            return Stop.IDLE
+        return None
+
+    async def police(self, stop: anyio.Event, reading: anyio.CancelScope) -> None:
+        while self.stop is Stop.EXITED and self.process.poll() is None:
+            with anyio.move_on_after(TICK):
+                await stop.wait()
+            if self.process.poll() is None:
+                self.stop = Stop.CANCELLED if stop.is_set() else self.overdue() or Stop.EXITED
+        await self.end()
+        # Only a process that escaped its supervisor can still hold the pipes.
+        await anyio.sleep(GRACE)
+        reading.cancel()
+
+    async def end(self) -> None:
+        """The top process is swarm's own, and exits once all under it have."""
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if self.process.poll() is None:
+                await anyio.to_thread.run_sync(signal_descendants, self.process.pid, number)
+                await self.exited(GRACE)
+        self.process.kill()
+        await self.exited(GRACE)
+
+    async def exited(self, patience: float) -> None:
+        pause = 0.001
+        with anyio.move_on_after(patience):
+            while self.process.poll() is None:
+                await anyio.sleep(pause)
+                pause = min(pause * 2, 0.05)
+
+    async def follow(self, stop: anyio.Event) -> None:
+        try:
+            async with anyio.create_task_group() as policing:
+                async with anyio.create_task_group() as reading:
+                    policing.start_soon(self.police, stop, reading.cancel_scope)
+                    for pipe, deliver in (
+                        (self.process.stdout, self.on_stdout),
+                        (self.process.stderr, self.transcript.add),
+                    ):
+                        if pipe:
+                            reading.start_soon(self.read, pipe, deliver)
+                await self.exited(GRACE)
+                policing.cancel_scope.cancel()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.end()
+            for pipe in filter(None, (self.process.stdout, self.process.stderr)):
+                pipe.close()
+        if self.lines:
+            self.lines.flush()
+
+
+async def supervise(
+    step: Step,
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    log: Path,
+    family: str,
+    jail: Sequence[str] = (),
+    watch: Watch | None = None,
+    stop: anyio.Event | None = None,
+) -> Exit:
+    """`jail` is a bubblewrap command line. `family` starts the marker by which `sweep` finds what a crash left."""
+    marker = f"{family}{uuid.uuid4().hex}"
+    supervisor = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
+    top = (*jail, *_INIT) if jail else (*supervisor, str(_lifeline()))
+    with suppress(OSError):
+        log.parent.mkdir(parents=True, exist_ok=True)
+    transcript = Transcript(log)
+    transcript.note(f"[swarm: {step.name}: {shell_text(step.argv)[:500]}]\n".encode(errors="replace"))
+    began = anyio.current_time()
+    with tempfile.TemporaryFile() if step.stdin else Path(os.devnull).open("r+b") as stdin:
+        stdin.write(step.stdin.encode(errors="replace"))
+        stdin.seek(0)
+        # Started from the event loop's thread: a sandbox dies with the thread that started it.
+        process = subprocess.Popen(
+            (*top, *step.argv),
+            cwd=cwd,
+            env={**env, **step.env, MARKER: marker},
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if watch else subprocess.STDOUT,
+            bufsize=0,
+            pass_fds=() if jail else (_lifeline(),),
+            start_new_session=True,
+        )
+    run = _Run(process, step, transcript, watch)
+    await run.follow(stop or anyio.Event())
+    code = -signal.SIGKILL if process.returncode is None else process.returncode
+    if code < 0 or sys.platform != "linux":
+        await anyio.to_thread.run_sync(sweep, marker)
+    how = Stop.UNSTARTED if run.stop is Stop.EXITED and not run.started else run.stop
+    return Exit(stop=how, code=code, seconds=anyio.current_time() - began, output=transcript.close())

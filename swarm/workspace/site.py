@@ -1,0 +1,58 @@
+"""What all slots of one repository have in common: how they are filled, and how a command is confined in one."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from swarm.core.config import Config
+from swarm.core.environment import inherited, relocated, without_provider_keys
+from swarm.core.errors import SwarmError
+from swarm.core.job import Step
+from swarm.git.repository import Repository
+from swarm.process.family import MARKER, sweep
+from swarm.process.sandbox import Sandbox, why_unavailable
+from swarm.workspace.home import Home
+
+
+class Site:
+    def __init__(self, repo: Repository, home: Home, config: Config, branch: str) -> None:
+        self.repo, self.home, self.config, self.branch = repo, home, config, branch
+        self.jobs_marker = f"{home.root}:job:"
+        self._git_marker = f"{home.root}:git"
+        # For commands that write to a working tree, which the next daemon must wait for.
+        self.git = repo.git.but(**{MARKER: self._git_marker})
+        self.unconfined = 'sandbox.mode is "off"' if config.sandbox.mode == "off" else why_unavailable()
+        if self.unconfined and config.sandbox.mode == "bwrap":
+            raise SwarmError(
+                f'sandbox.mode is "bwrap", but {self.unconfined}',
+                'Install bubblewrap (`apt install bubblewrap`), or set sandbox.mode = "auto".',
+            )
+        if self.unconfined and not config.sandbox.network and not config.sandbox.wrap:
+            raise SwarmError(
+                f"sandbox.network = false needs the sandbox, but {self.unconfined}",
+                "Install bubblewrap (`apt install bubblewrap`), or remove sandbox.network.",
+            )
+        writable = tuple(str(repo.root / Path(path).expanduser()) for path in config.sandbox.writable)
+        self.sandbox = None if self.unconfined else Sandbox((repo.root, repo.common_dir), home.root, writable)
+
+    def end_leftovers(self) -> None:
+        """Only for the holder of the daemon's lock, to whom every marked process is a dead daemon's."""
+        sweep(self.jobs_marker)
+        sweep(self._git_marker, patience=300)
+
+    @cached_property
+    def copied(self) -> list[str]:
+        patterns = self.config.workers.copied
+        return self.repo.untracked(patterns) if patterns else []
+
+    @cached_property
+    def tags(self) -> dict[str, str]:
+        """Builds take their version from these."""
+        return self.repo.refs.under("refs/tags/")
+
+    def environment(self, step: Step, tree: Path) -> Mapping[str, str]:
+        env = inherited(relocated(os.environ, str(self.repo.root), str(tree)))
+        if self.sandbox:
+            env.pop("SSH_AUTH_SOCK", None)
+        return env if step.agent else without_provider_keys(env, self.config.gate.pass_env)

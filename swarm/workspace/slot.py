@@ -1,0 +1,194 @@
+"""A slot: a reused worktree, and running one job in it."""
+
+import json
+import os
+from enum import StrEnum
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core.errors import SwarmError
+from swarm.core.job import SETUP, Exit, Job, JobResult, Snapshot, Step, Stop, Ticket, Watch
+from swarm.core.model import argv
+from swarm.git import private, worktree
+from swarm.git.command import GitError
+from swarm.git.worktree import Checkout, Worktree
+from swarm.process.supervised import supervise
+from swarm.workspace import files
+from swarm.workspace.saving import Provisions, Unsaved, save
+from swarm.workspace.site import Site
+
+OUTPUT_LIMIT = 1_000_000
+FIRST_GATE = 1000  # Gates are numbered after any worker, so that no two running jobs share ports.
+_STOPPED = Exit(stop=Stop.CANCELLED, code=-1)
+
+
+class Use(StrEnum):
+    DOER = "doer"  # Ignored files stay between jobs, so builds are incremental.
+    REVIEWER = "reviewer"
+    GATE = "gate"
+
+
+class Slot:
+    def __init__(self, site: Site, use: Use, index: int) -> None:
+        self.site, self.use = site, use
+        self.number = index + FIRST_GATE if use is Use.GATE else index
+        self.folder = site.home.slots / f"{use}-{index}"
+        self.tree, self.exchange = self.folder / "tree", self.folder / "exchange"
+        self._git_dir, self._tmp = self.folder / "git", self.folder / "tmp"
+        self._link, self._unsaved = self.folder / "worktree", self.folder / "unsaved.json"
+
+    @classmethod
+    def existing(cls, site: Site) -> list["Slot"]:
+        names = (folder.name.partition("-") for folder in sorted(site.home.slots.glob("*-*")))
+        return [cls(site, Use(use), int(index)) for use, _, index in names if use in list(Use) and index.isdigit()]
+
+    async def run(self, job: Job, watch: Watch | None = None, stop: anyio.Event | None = None) -> JobResult:
+        """With a ticket, the slot takes no other job until `forget` says that the result is on record."""
+        stop = stop or anyio.Event()
+        name, exit = SETUP, await self._prepare(job, stop)
+        if not exit.ok:
+            return JobResult(step=name, exit=exit)
+        for step in job.steps:
+            name, exit = step.name, _STOPPED if stop.is_set() else await self._step(step, job, watch, stop)
+            if not exit.ok:
+                break
+        found = {output: files.read(self.exchange / output, OUTPUT_LIMIT + 1) for output in job.outputs}
+        snapshot = (await run_sync(self.save))[1] if job.ticket else None
+        await self._tear_down(job)
+        await run_sync(self._point_at, self._worktree().git_dir)
+        outputs = {output: text for output, text in found.items() if text is not None}
+        return JobResult(step=name, exit=exit, outputs=outputs, snapshot=snapshot)
+
+    @property
+    def holds_work(self) -> bool:
+        return self._unsaved.exists()
+
+    def save(self) -> tuple[Ticket, Snapshot]:
+        unsaved = Unsaved.model_validate(json.loads(self._unsaved.read_text()))
+        if not self.tree.is_dir() or not self._link.is_dir():
+            raise SwarmError(
+                f"the worktree {self.tree} was removed before the work on {unsaved.ticket.task} was saved",
+                f"Take what you need from {self.folder}, then delete that folder.",
+            )
+        return unsaved.ticket, save(self._worktree(), self._git_dir, unsaved)
+
+    def forget(self) -> None:
+        self._unsaved.unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        assert not self.holds_work
+        files.remove(self.folder)
+        worktree.unregister(self.site.repo, self.tree)
+
+    async def _prepare(self, job: Job, stop: anyio.Event) -> Exit:
+        workers = self.site.config.workers
+        exit = Exit(stop=Stop.EXITED, code=0)
+        # Setup often needs the network, so it gets a second chance, from a clean start.
+        for _ in range(2):
+            await run_sync(self._reset, job)
+            if workers.setup:
+                setup = Step(name=SETUP, argv=argv(workers.setup), timeout=workers.setup_timeout)
+                exit = await self._step(setup, job, None, stop)
+            if exit.ok:
+                await run_sync(self._furnish, job)
+                break
+            await self._tear_down(job)
+            if exit.stop is not Stop.EXITED:
+                break
+        return exit
+
+    async def _tear_down(self, job: Job) -> None:
+        workers = self.site.config.workers
+        if workers.teardown:
+            step = Step(name="workers.teardown", argv=argv(workers.teardown), timeout=workers.setup_timeout)
+            await self._step(step, job, None, None)
+
+    async def _step(self, step: Step, job: Job, watch: Watch | None, stop: anyio.Event | None) -> Exit:
+        site = self.site
+        env = {
+            **site.environment(step, self.tree),
+            "SWARM_SLOT": str(self.number),
+            "SWARM_PORT": str(site.config.workers.first_port + 10 * self.number),
+            "SWARM_BASE": job.base,
+            "TMPDIR": str(self._tmp),
+            "PWD": str(self.tree),
+        }
+        jail: list[str] = []
+        if site.sandbox:
+            jail = site.sandbox.jail(
+                cwd=self.tree,
+                own=(self.tree, self._git_dir, self._tmp, self.exchange),
+                writable=step.writable,
+                readable=step.readable,
+                mentioned=(*env.values(), *step.env.values(), *step.argv),
+                network=site.config.sandbox.network or step.agent or step.name.startswith("workers."),
+            )
+        wrapped = step.but(argv=(*site.config.sandbox.wrap, *step.argv))
+        log, family = site.home.logs / job.log, site.jobs_marker
+        return await supervise(
+            wrapped, cwd=self.tree, env=env, log=log, family=family, jail=jail, watch=watch, stop=stop
+        )
+
+    def _worktree(self) -> Worktree:
+        return Worktree(self.site.repo, self.site.git, self.tree, self._link.resolve())
+
+    def _create(self) -> None:
+        files.renew(self.folder)
+        self._link.symlink_to(worktree.register(self.site.repo, self.tree))
+
+    def _reset(self, job: Job) -> None:
+        if self.holds_work:
+            raise SwarmError(f"{self.tree} holds work that is not saved yet")
+        keep = None if self.use is Use.DOER else self.site.config.gate.keep
+        if not self._link.is_dir() or not self.tree.is_dir() or self.tree.is_symlink():
+            self._create()
+        try:
+            checkouts = self._worktree().reset(job.commit, keep)
+        except (GitError, PermissionError):
+            # All work is saved, so whatever the last job did to the slot, a new one mends it.
+            self._create()
+            checkouts = self._worktree().reset(job.commit, keep)
+        for folder in (self._git_dir, self._tmp, self.exchange):
+            files.renew(folder)
+        for number, checkout in enumerate(checkouts):
+            self._lend(checkout, self._git_dir / "modules" / str(number) if number else self._git_dir, job)
+        for name in self.site.copied:
+            if not self._worktree().has(job.commit, name):
+                files.copy_into(self.site.repo.root / name, self.tree, name)
+
+    def _lend(self, checkout: Checkout, git_dir: Path, job: Job) -> None:
+        refs = {f"refs/heads/{self.site.branch}": job.base, **self.site.tags} if checkout.folder == self.tree else {}
+        private.create(git_dir, self.site.repo, checkout.source, checkout.commit, checkout.index, refs)
+        self._point_at(git_dir, checkout.folder)
+
+    def _point_at(self, git_dir: Path, folder: Path | None = None) -> None:
+        pointer = (folder or self.tree) / ".git"
+        files.remove(pointer)
+        pointer.write_bytes(b"gitdir: %s\n" % os.fsencode(git_dir))
+
+    def _furnish(self, job: Job) -> None:
+        """What comes after setup, which must see neither conflict markers nor a chance to undo this."""
+        tree, config = self._worktree(), self.site.config
+        provisions = Provisions(edited={})
+        if job.ticket and (config.workers.setup or self.site.copied):
+            provisions = Provisions.of(tree, self.site.copied, config.gate.keep)
+        if job.tree:
+            tree.apply(job.tree)
+            files.copy_into(tree.index, self._git_dir, "index")
+        if job.from_base:
+            tree.restore(job.base, job.from_base)
+        if config.workers.setup:
+            files.renew(self.exchange)
+        for name, text in job.inputs.items():
+            (self.exchange / name).write_text(text, errors="replace")
+        if job.ticket:
+            index = files.stamp(self._git_dir / "index")
+            unsaved = Unsaved(ticket=job.ticket, base=job.commit, provisions=provisions, index=index)
+            # The standard library's JSON can hold file names that are not UTF-8.
+            files.write_whole(self._unsaved, json.dumps(dict(unsaved), default=_plain))
+
+
+def _plain(value: Ticket | Provisions | frozenset[str]) -> object:
+    return sorted(value) if isinstance(value, frozenset) else dict(value)
