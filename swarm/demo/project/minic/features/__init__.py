@@ -1,0 +1,1 @@
+"""The language, one feature a file. Importing a file adds its rules."""
