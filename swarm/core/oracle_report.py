@@ -1,0 +1,95 @@
+"""The oracle's results in a few lines, since they end up in a model's context."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from swarm.core.oracle import Results, Status, having
+from swarm.core.oracle_suite import File
+from swarm.core.text import count, listing, one_line
+
+MOST_LINES = 40
+
+
+@dataclass(frozen=True)
+class Group:
+    """The cases with one signature, or with one reason to be skipped."""
+
+    reason: str
+    cases: Sequence[str]  # The smallest first.
+    detail: Sequence[str]  # Of the smallest.
+
+
+@dataclass(frozen=True)
+class Report:
+    results: Results
+    files: Mapping[str, File]
+
+    def total(self, status: Status) -> int:
+        return len(having(status, self.results))
+
+    @property
+    def ok(self) -> bool:
+        """A skipped case is never a pass, so something must have been compared."""
+        return self.total(Status.PASS) > 0 and self.total(Status.FAIL) == 0
+
+    def groups(self, status: Status) -> list[Group]:
+        """The largest first."""
+        cases = defaultdict(list)
+        for case in sorted(having(status, self.results), key=lambda case: (self.files[case].size, case)):
+            cases[self.results[case].reason].append(case)
+        groups = (Group(reason, same, self.results[same[0]].detail) for reason, same in cases.items())
+        return sorted(groups, key=lambda group: (-len(group.cases), group.reason))
+
+    def document(self) -> dict[str, object]:
+        """What `--json` prints."""
+        return {
+            "passed": self.total(Status.PASS),
+            "failed": self.total(Status.FAIL),
+            "skipped": self.total(Status.SKIP),
+            "cases": [
+                {"case": case, "status": result.status, "signature": result.signature, "detail": list(result.detail)}
+                | ({"reason": result.reason} if result.status is Status.SKIP else {})
+                for case, result in sorted(self.results.items())
+            ],
+        }
+
+    def summary(self) -> str:
+        passed, failed, skipped = (self.total(status) for status in (Status.PASS, Status.FAIL, Status.SKIP))
+        head = f"{count(len(self.results), 'case')}: {passed} passed, {failed} failed, {skipped} skipped"
+        foot = [
+            f"SKIP {group.reason} ({count(len(group.cases), 'case')}): {listing(group.cases, 3)}"
+            for group in self.groups(Status.SKIP)
+        ]
+        if not passed and not failed:
+            foot.append("Nothing was compared, because the reference answered no case.")
+        return "\n".join([head, *self._failures(MOST_LINES - 1 - len(foot)), *foot])
+
+    def feedback(self) -> str:
+        """For a doer whose change broke all of these cases."""
+        cases = [case for group in self.groups(Status.FAIL) for case in group.cases]
+        return "\n".join(
+            [
+                f"The oracle refuses this change: it breaks {count(len(cases), 'case')} that the target passes.",
+                f"Broken: {listing(cases, 50)}",
+                *self._failures(MOST_LINES - 3),
+                f"To see it: swarm oracle run {one_line(shlex.quote(cases[0]), 1000)}",
+            ]
+        )
+
+    def _failures(self, room: int) -> list[str]:
+        """Each signature gets its line before any gets its detail."""
+        groups = self.groups(Status.FAIL)
+        shown = groups if len(groups) <= room else groups[: room - 1]
+        spare = room - len(groups)
+        lines = []
+        for group in shown:
+            smallest = one_line(group.cases[0])
+            where = smallest if len(group.cases) == 1 else f"{len(group.cases)} cases, smallest {smallest}"
+            detail = group.detail[: max(0, spare)]
+            spare -= len(detail)
+            lines += [f"ERROR {group.reason} ({where})", *(f"  {line}" for line in detail)]
+        if len(shown) < len(groups):
+            lines.append(f"… and {len(groups) - len(shown)} more signatures; --json lists them all")
+        return lines

@@ -1,0 +1,174 @@
+"""The oracle's part of the gate: a case that passes on the target never fails there again.
+
+- Cases that fail on the target hold nothing up, and a target that does not build passes none.
+- The reference runs only from the target's tree.
+- A change is charged with a case only after that case has passed on the target once more.
+- Results are kept by tree, so a commit that lands is already known when it becomes the base.
+"""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core.config import Config
+from swarm.core.errors import SwarmError
+from swarm.core.job import Job, JobResult, Step
+from swarm.core.oracle import CaseResult, Results, Status, having, regressions
+from swarm.core.oracle_report import Report
+from swarm.core.oracle_suite import Suite, changed_reference, no_cases
+from swarm.core.text import digest, listing
+from swarm.git.repository import Repository
+from swarm.oracle import suites
+from swarm.oracle.cache import Cache
+from swarm.oracle.engine import Engine, Incomplete, Unbuilt
+from swarm.workspace.home import Home
+from swarm.workspace.slot import Slot
+
+_GONE = CaseResult(Status.FAIL, "the case was changed or removed")
+
+
+class _Stopped(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Commit:
+    """A commit in a gate's slot, as a Venue."""
+
+    slot: Slot
+    commit: str
+    base: str
+    log: str
+    stop: anyio.Event
+
+    @property
+    def exchange(self) -> Path:
+        return self.slot.exchange
+
+    async def run(self, steps: tuple[Step, ...]) -> JobResult:
+        if not self.stop.is_set():
+            job = Job(commit=self.commit, base=self.base, steps=steps, log=self.log)
+            result = await self.slot.run(job, stop=self.stop)
+            if not self.stop.is_set():
+                return result
+        raise _Stopped
+
+
+class Ratchet:
+    def __init__(self, config: Config, repo: Repository, home: Home) -> None:
+        assert config.oracle, "there is no ratchet without an oracle"
+        self._config, self._oracle, self._repo = config, config.oracle, repo
+        self._cache = Cache(home.cache)
+        limit = config.gate.timeout
+        self._engine = Engine(config.oracle, self._cache, build_timeout=limit, shard_timeout=limit)
+        self._measuring: set[str] = set()
+
+    async def judge(self, slot: Slot, commit: str, base: str, log: str, stop: anyio.Event) -> str | None:
+        """Returns feedback for the doer if `commit` breaks what passes on `base`, and any text once `stop` is set.
+
+        A SwarmError is never the change's fault. With `commit == base`, this only checks that the oracle is usable.
+        """
+        try:
+            return await self._judge(_Commit(slot, commit, base, log, stop))
+        except _Stopped:
+            return "The oracle was stopped."
+
+    async def _judge(self, change: _Commit) -> str | None:
+        target = replace(change, commit=change.base)
+        suite = await run_sync(suites.in_commit, self._repo, target.commit, self._oracle)
+        if not suite.cases:
+            raise no_cases(self._oracle, "on the target", "Commit the cases, or correct the pattern.")
+        before = await self._baseline(target, suite)
+        if change == target:
+            if len(skips := having(Status.SKIP, before)) == len(before):
+                raise SwarmError(
+                    f"the oracle has no case to compare: on {listing(skips, 1)}, {before[skips[0]].reason}",
+                    "See why with `swarm oracle run --fresh`.",
+                )
+            return None
+
+        changed = await run_sync(suites.in_commit, self._repo, change.commit, self._oracle)
+        objections = []
+        if edited := changed_reference(suite, changed, self._oracle):
+            objections.append(f"A change may not edit the oracle's reference. Restore {listing(edited)}.")
+        if having(Status.PASS, before) and (broken := await self._broken(change, changed, target, suite, before)):
+            objections.append(broken)
+        return "\n".join(objections) or None
+
+    async def _baseline(self, target: _Commit, suite: Suite) -> Results:
+        key = await run_sync(self._key, target.commit, suite)
+        async with self._turn(key, target.stop):
+            known = await run_sync(self._cache.results, key)
+            if missing := [case for case in suite.cases if case not in known]:
+                try:
+                    known |= await self._measure(target, suite, missing)
+                except Unbuilt as failure:
+                    # Not kept: if the machine was at fault, every later change would be free to break anything.
+                    known |= dict.fromkeys(missing, failure.result)
+        return known
+
+    async def _broken(self, change: _Commit, changed: Suite, target: _Commit, suite: Suite, before: Results) -> str:
+        key = await run_sync(self._key, change.commit, suite)
+        after = await run_sync(self._cache.results, key)
+        same = [case for case, file in suite.cases.items() if changed.cases.get(case) == file]
+        # Failing cases run too, for when this commit is the base. A retry of the gate runs only what was broken.
+        suspects = set(regressions(before, after))
+        due = [
+            case for case in same if before[case].status is not Status.SKIP and (case in suspects or case not in after)
+        ]
+        try:
+            expected = await self._engine.expected(target, suite, due)
+            try:
+                fresh = await self._engine.compare(change, expected)
+                await run_sync(self._keep, key, suite, fresh)
+            except Unbuilt as failure:
+                fresh = dict.fromkeys(due, failure.result)
+            except Incomplete as failure:
+                return f"The oracle could not finish on this change: {failure}"
+            after |= fresh
+            again = await self._measure(target, suite, regressions(before, after))
+        except Unbuilt as failure:
+            raise SwarmError(
+                f"the target has stopped building, so the oracle cannot judge a change: {failure.result.reason}",
+                "Mend the machine, or have it start from here with `swarm oracle run --fresh`.",
+            ) from None
+        broken = {case: after.get(case, _GONE) for case in having(Status.PASS, again)}
+        return Report(broken, suite.cases).feedback() if broken else ""
+
+    async def _measure(self, target: _Commit, suite: Suite, cases: Collection[str]) -> Results:
+        results = await self._engine.compare(target, await self._engine.expected(target, suite, cases))
+        await run_sync(self._keep, await run_sync(self._key, target.commit, suite), suite, results)
+        return results
+
+    def _key(self, commit: str, reference: Suite) -> str:
+        oracle, workers = self._oracle, self._config.workers
+        candidate = (
+            oracle.candidate,
+            suites.installed(oracle.candidate),
+            oracle.timeout,
+            workers.setup,
+            workers.copied,
+        )
+        return digest(self._repo.tree_of(commit), oracle.cases, reference.reference, candidate)
+
+    def _keep(self, key: str, suite: Suite, results: Results) -> None:
+        if results:
+            self._cache.keep_results(key, results)
+            self._cache.prune(suite)
+
+    @asynccontextmanager
+    async def _turn(self, key: str, stop: anyio.Event) -> AsyncIterator[None]:
+        """One slot measures a base while the others wait. A lock would not let them go when they are stopped."""
+        while key in self._measuring:
+            with anyio.move_on_after(0.05):
+                await stop.wait()
+                raise _Stopped
+        self._measuring.add(key)
+        try:
+            yield
+        finally:
+            self._measuring.remove(key)

@@ -1,0 +1,86 @@
+"""Finding the cases and the reference's inputs, in a commit or in the working tree."""
+
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from swarm.core.config import OracleConfig
+from swarm.core.model import Command
+from swarm.core.oracle_suite import File, Suite, cases_among, inputs_among, words
+from swarm.core.text import digest
+from swarm.git.repository import Repository
+
+_LINK = b"120000"
+_CHUNK = 1 << 20
+
+
+def in_commit(repo: Repository, commit: str, oracle: OracleConfig) -> Suite:
+    files, links = {}, set()
+    for entry in repo.git("ls-tree", "-rlz", "--full-tree", commit).split(b"\0")[:-1]:
+        facts, _, name = entry.partition(b"\t")
+        mode, kind, blob, size = facts.split()
+        if kind == b"blob":
+            files[os.fsdecode(name)] = File(blob.decode(), int(size))
+            if mode == _LINK:
+                links.add(os.fsdecode(name))
+    cases, inputs = cases_among(files, oracle), inputs_among(files, oracle)
+    files.update(_followed(repo, commit, sorted(links.intersection([*cases, *inputs]))))
+    return _suite("gate", oracle, {path: files[path] for path in cases}, {path: files[path] for path in inputs})
+
+
+def in_working_tree(repo: Repository, oracle: OracleConfig) -> Suite:
+    listed = repo.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = set(os.fsdecode(listed).split("\0")[:-1])
+    # Apart from the gate's results: this tree is not the target's, and the reference may read any of its edits.
+    return _suite(
+        "working tree",
+        oracle,
+        dict(_read(repo.root, cases_among(paths, oracle))),
+        dict(_read(repo.root, inputs_among(paths, oracle))),
+    )
+
+
+def installed(command: Command) -> list[tuple[str, int, int]]:
+    """The programs and files outside the tree that a command names, in a form that changes when they are upgraded."""
+    found = []
+    for word in sorted(words(command)):
+        path = word if word.startswith("/") else None if "/" in word else shutil.which(word)
+        with suppress(OSError):
+            if path and stat.S_ISREG((facts := Path(path).stat()).st_mode):
+                found.append((path, facts.st_size, facts.st_mtime_ns))
+    return found
+
+
+def _suite(origin: str, oracle: OracleConfig, cases: dict[str, File], inputs: dict[str, File]) -> Suite:
+    return Suite(cases, inputs, digest(origin, oracle.reference, oracle.build, installed(oracle.reference), inputs))
+
+
+def _followed(repo: Repository, commit: str, links: list[str]) -> Iterator[tuple[str, File]]:
+    """A link's own blob holds only the name of what the commands will read."""
+    links = [link for link in links if "\n" not in link]
+    if not links:
+        return
+    asked = os.fsencode("".join(f"{commit}:{link}\n" for link in links))
+    answers = iter(repo.git("cat-file", "--batch-check", "--follow-symlinks", stdin=asked).splitlines())
+    for link in links:
+        match next(answers).split():
+            case [blob, b"blob", size]:
+                yield link, File(blob.decode(), int(size))
+            case [b"symlink" | b"dangling" | b"loop" | b"notdir", _]:
+                next(answers)
+            case _:
+                pass
+
+
+def _read(root: Path, paths: list[str]) -> Iterator[tuple[str, File]]:
+    for path in paths:
+        # Git also lists deleted files, submodules and links that lead nowhere.
+        with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError), (root / path).open("rb", 0) as file:
+            content = hashlib.sha256()
+            while chunk := file.read(_CHUNK):
+                content.update(chunk)
+            yield path, File(content.hexdigest(), file.tell())
