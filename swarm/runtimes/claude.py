@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from swarm.core.config import RoleConfig
 from swarm.runtimes.claude_stream import ClaudeReader
@@ -16,16 +18,9 @@ _DOER = (
     "--permission-mode=acceptEdits",
     "--allowedTools=Bash,Read,WebFetch,WebSearch",
     # These would move the work out of the slot, or put it off until after the run.
-    "--disallowedTools=EnterWorktree,ScheduleWakeup,CronCreate,Workflow",
+    "--disallowedTools=EnterWorktree,ScheduleWakeup,CronCreate,Monitor,Workflow",
 )
-_REVIEWER = (
-    "--permission-mode=dontAsk",
-    "--tools=Read,Grep,Glob",
-    # The project's settings are the base's, but the scripts that its hooks and servers start are the change's.
-    '--settings={"disableAllHooks":true}',
-    "--strict-mcp-config",
-    "--setting-sources=user,project",
-)
+_REVIEWER = ("--permission-mode=dontAsk", "--tools=Read,Grep,Glob", "--setting-sources=user,project")
 _ENVIRONMENT = {
     # Memory would carry a doer's words into its review, and into the user's own sessions.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -64,7 +59,7 @@ class ClaudeRuntime:
         role = request.role
         arguments = (
             *_HEADLESS,
-            *(_REVIEWER if request.read_only else _DOER),
+            *(_REVIEWER + _base_only(request.worktree) if request.read_only else _DOER),
             f"--add-dir={request.exchange}",
             f"--json-schema={json.dumps(report_schema(request.read_only))}",
             *([f"--model={role.model}"] if role.model else []),
@@ -80,3 +75,15 @@ class ClaudeRuntime:
 
     def reader(self) -> Reader:
         return ClaudeReader()
+
+
+def _base_only(worktree: Path) -> tuple[str, ...]:
+    """A reviewer's checkout holds the base's instructions and settings, but what those refer to is the change's.
+
+    So no hook or server starts, and no other file is loaded as instructions, whether nested or imported.
+    """
+    # `*` stands for whatever a glob might take as syntax.
+    root = re.sub(r"[^\w/. -]+", "*", str(worktree.resolve()), flags=re.ASCII)
+    others = f"{root}/!(CLAUDE.md|AGENTS.md|.claude)"
+    settings = {"disableAllHooks": True, "claudeMdExcludes": [others, f"{others}/**"]}
+    return f"--settings={json.dumps(settings)}", "--strict-mcp-config"

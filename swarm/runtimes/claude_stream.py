@@ -25,6 +25,7 @@ _ENDINGS = {
 }
 _FULL = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
 _NO_VALID_REPORT = "error_max_structured_output_retries"
+_LOG_IN = "\nRun `claude` to log in, or check its key and credit."
 
 _Count = Annotated[int, Field(ge=0)]
 
@@ -60,6 +61,7 @@ class _Turn(_Event):
 
 
 class _Retry(_Event):
+    attempt: int = 1
     error: str
     error_status: int | None = None
 
@@ -103,6 +105,8 @@ class ClaudeReader:
         self._trouble: Ending | None = None  # Of the last request, until one succeeds.
         self._complaint = ""
         self._limit_ends: float | None = None
+        self._fixed_key = False
+        self._failures = 0  # Of the last request.
 
     @property
     def busy(self) -> bool:
@@ -110,14 +114,17 @@ class ClaudeReader:
 
     @property
     def over(self) -> bool:
-        # Left alone, the CLI retries a refused login for three minutes.
-        return self._result is not None or self._trouble is Ending.LOGGED_OUT
+        # Left alone, the CLI retries a refused login for three minutes. Unlike a key, though, a login may be
+        # renewed after one refusal, and then no event shows it until the model has written a whole block.
+        locked_out = self._trouble is Ending.LOGGED_OUT and (self._fixed_key or self._failures > 1)
+        return self._result is not None or locked_out
 
     def feed(self, line: str) -> None:
         try:
             match event := json.loads(line):
                 case {"type": "system", "subtype": "init"}:
                     self._result = None  # A background task can start another turn.
+                    self._fixed_key = event.get("apiKeySource") == "ANTHROPIC_API_KEY"
                 case {"type": "system", "subtype": "api_retry"}:
                     self._retried(_Retry.model_validate(event))
                 case {"type": "rate_limit_event", "rate_limit_info": info}:
@@ -138,6 +145,7 @@ class ClaudeReader:
         return self._ending(exit).but(usage=self._usage())
 
     def _retried(self, retry: _Retry) -> None:
+        self._failures = retry.attempt
         # With no status, the request never reached the provider.
         self._trouble = _ENDINGS.get(retry.error) if retry.error_status else Ending.PROVIDER_DOWN
         self._complaint = f"the provider answered {retry.error_status or 'nothing'} ({retry.error})"
@@ -188,7 +196,7 @@ class ClaudeReader:
             return Outcome(ending=Ending.CONTEXT_FULL, detail=clip(said, LONGEST_DETAIL))
         if self._trouble is not None:
             until = self._limit_ends if self._trouble is Ending.LIMITED else None
-            fix = "\nRun `claude` to log in, or check its key and credit." * (self._trouble is Ending.LOGGED_OUT)
+            fix = _LOG_IN if self._trouble is Ending.LOGGED_OUT else ""
             return Outcome(ending=self._trouble, detail=clip(self._complaint, LONGEST_DETAIL) + fix, until=until)
         if said:
             return crashed(exit, said)

@@ -1,0 +1,125 @@
+"""What is particular to Claude Code."""
+
+import json
+import re
+
+import pytest
+
+from swarm.core.agent import Ending
+
+from support.mock_model import Call, Deliver, Read, Say, Shell, Write
+
+APPROVE = Deliver({"verdict": "approve", "findings": []})
+HOOK = {"hooks": [{"type": "command", "command": "touch hook-ran"}]}
+PROJECT = {
+    "CLAUDE.md": "ROOT_MARK @docs/imported.md @IMPORTED.md @AGENTS.md",
+    "AGENTS.md": "AGENTS_MARK",
+    ".claude/rules/rule.md": "RULE_MARK",
+    "CLAUDE.local.md": "LOCAL_MARK",
+    "IMPORTED.md": "SIBLING_MARK",
+    "docs/imported.md": "IMPORTED_MARK",
+    "src/CLAUDE.md": "NESTED_MARK",
+    "src/.claude/rules/rule.md": "NESTED_RULE_MARK",
+    "src/a.py": "pass",
+    ".claude/settings.json": json.dumps({"disableAllHooks": False, "hooks": {"SessionStart": [HOOK], "Stop": [HOOK]}}),
+    ".mcp.json": json.dumps({"mcpServers": {"server": {"command": "touch", "args": ["server-ran"]}}}),
+}
+
+
+def marks(text):
+    return set(re.findall(r"[A-Z_]+_MARK", text))
+
+
+def started(bench):
+    return {path.name for path in bench.worktree.glob("*-ran")}
+
+
+def test_a_doer_gets_all_of_the_projects_instructions_hooks_and_servers(claude):
+    claude.write(PROJECT)
+
+    claude.run(Read("src/a.py"), Deliver({}))
+
+    assert marks(claude.asked.body) == marks(str(PROJECT))
+    assert started(claude) == {"hook-ran", "server-ran"}
+
+
+@pytest.mark.parametrize("linked", [False, True], ids=["direct", "through-a-link"])
+def test_a_reviewer_gets_only_the_files_that_swarm_takes_from_the_base(claude, linked):
+    claude.write(PROJECT)
+    if linked:
+        link = claude.worktree.with_name("link")
+        link.symlink_to(claude.worktree)
+        claude.worktree = link
+
+    claude.run(Read("src/a.py"), APPROVE, reviewer=True)
+
+    assert marks(claude.asked.body) == {"ROOT_MARK", "AGENTS_MARK", "RULE_MARK"}
+    assert started(claude) == set()
+
+
+def test_a_reviewer_keeps_to_the_projects_deny_rules(claude):
+    claude.write({".env": "SECRET_MARK", ".claude/settings.json": '{"permissions": {"deny": ["Read(./.env)"]}}'})
+
+    claude.run(Read(".env"), APPROVE, reviewer=True)
+
+    assert len(claude.asked.results) == 1
+    assert marks(claude.asked.body) == set()
+
+
+def test_a_write_outside_the_slot_is_denied_and_named_with_the_last_words(claude):
+    outside = claude.home / "outside.txt"
+
+    outcome = claude.run(Write(str(outside), "x"), Say("I was not allowed to."), Deliver({}))
+
+    assert not outside.exists()
+    assert (outcome.ending, outcome.detail) == (Ending.FINISHED, "I was not allowed to.\ndenied tools: Write")
+
+
+def test_a_doer_can_write_the_report_file(claude):
+    claude.run(Write(str(claude.exchange / "report.json"), "{}"), Deliver({}))
+
+    assert (claude.exchange / "report.json").read_text() == "{}"
+
+
+def test_nothing_goes_on_in_the_background_after_the_result(claude):
+    claude.run(Call("Bash", {"command": "sleep 1", "run_in_background": True}), Deliver({}))
+
+    assert [json.loads(line)["type"] for line in claude.exit.output.splitlines()].count("result") == 1
+
+
+def test_a_run_leaves_no_session_or_memory_in_the_users_home(claude):
+    claude.run(Shell("true"), Deliver({}))
+
+    assert (claude.home / ".claude").is_dir()
+    assert list(claude.home.glob(".claude/projects/*/*")) == []
+
+
+def test_with_no_key_and_no_login_it_is_logged_out(claude):
+    outcome = claude.run(env={"ANTHROPIC_API_KEY": ""})
+
+    assert outcome.ending is Ending.LOGGED_OUT
+    assert "Run `claude` to log in" in outcome.detail
+
+
+def test_the_roles_arguments_apply(claude):
+    outcome = claude.run(*[Shell("true")] * 5, args=["--max-turns", "2"])
+
+    assert outcome.ending is Ending.CRASHED
+    assert "maximum number of turns" in outcome.detail
+    assert outcome.usage.cost_usd > 0
+
+
+@pytest.mark.parametrize("command", ["WRAPPED=yes claude", ["env", "WRAPPED=yes", "claude"]])
+def test_the_roles_command_replaces_the_executable(claude, command):
+    claude.run(Shell("echo $WRAPPED"), Deliver({}), command=command)
+
+    assert claude.asked.results == ("yes",)
+
+
+def test_another_config_folder_is_writable_in_the_sandbox(claude):
+    folder = claude.home / "other"
+
+    outcome = claude.run(Shell("true"), Deliver({}), sandboxed=True, env={"CLAUDE_CONFIG_DIR": str(folder)})
+
+    assert outcome.ending is Ending.FINISHED
+    assert (folder / ".claude.json").exists()

@@ -1,0 +1,56 @@
+"""What holds for every adapter, with no CLI installed."""
+
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from swarm.core.agent import Ending, Report
+from swarm.core.config import RoleConfig, RuntimeName
+from swarm.core.job import Exit, Stop
+from swarm.runtimes.protocol import LONGEST_DETAIL, Request
+from swarm.runtimes.registry import runtime
+
+pytestmark = pytest.mark.parametrize("name", get_args(RuntimeName))
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_the_roles_command_args_and_env_are_honoured_and_the_prompt_is_on_stdin(name, read_only):
+    role = RoleConfig(runtime=name, command=["./mine", "first"], args=["--last"], env={"A": "b"})
+
+    launch = runtime(name).launch(Request(role, "the prompt", read_only, Path("/slot"), Path("/exchange"), False))
+
+    assert runtime(name).executable(role) == "./mine"
+    assert (launch.argv[:2], launch.argv[-1], launch.env["A"]) == (("./mine", "first"), "--last", "b")
+    assert launch.stdin == "the prompt"
+
+
+def test_a_failure_to_start_is_a_crash_with_its_output_and_an_unknown_cost(name):
+    outcome = runtime(name).reader().outcome(Exit(stop=Stop.EXITED, code=127, output="sh: agent: not found\n"))
+
+    assert (outcome.ending, outcome.usage.cost_usd) == (Ending.CRASHED, None)
+    assert "127" in outcome.detail
+    assert "agent: not found" in outcome.detail
+
+
+def test_long_output_is_cut_to_its_ends(name):
+    outcome = runtime(name).reader().outcome(Exit(stop=Stop.EXITED, code=1, output="x" * 50_000 + "\x1b[31mthe end"))
+
+    assert outcome.detail.endswith("xthe end")
+    assert len(outcome.detail) < LONGEST_DETAIL + 100
+
+
+@pytest.mark.parametrize("stop", [Stop.TIMEOUT, Stop.IDLE, Stop.CANCELLED, Stop.UNSTARTED])
+def test_a_run_that_was_stopped_has_not_finished_even_with_exit_zero(name, stop):
+    assert runtime(name).reader().outcome(Exit(stop=stop, code=0)).ending is Ending.CRASHED
+
+
+def test_unknown_output_means_nothing(name):
+    reader = runtime(name).reader()
+    noise = ["", "usage limit reached: 429", "[]", "null", "{", "[" * 100_000, '{"type": "new"}', '{"type": []}']
+    for line in [*noise, '{"type": "result"}', '{"type": "assistant", "message": 3}', '{"verdict": "approve"}']:
+        reader.feed(line)
+
+    outcome = reader.outcome(Exit(stop=Stop.EXITED, code=1, output="\n".join(noise)))
+
+    assert (reader.busy, reader.over, outcome.ending, outcome.report) == (False, False, Ending.CRASHED, Report())
