@@ -198,6 +198,8 @@ class ClaudeReader:
             until = self._limit_ends if self._trouble is Ending.LIMITED else None
             fix = _LOG_IN if self._trouble is Ending.LOGGED_OUT else ""
             return Outcome(ending=self._trouble, detail=clip(self._complaint, LONGEST_DETAIL) + fix, until=until)
+        if result and (result.terminal_reason or "").startswith("aborted"):
+            return crashed(exit, self._words)  # After SIGINT, `errors` holds only internal diagnostics.
         if said:
             return crashed(exit, said)
         return crashed(exit, "\n".join(filter(None, ["it gave no result", self._words, _besides_events(exit.output)])))

@@ -19,6 +19,8 @@ PROMPT = "Mend the caf\u00e9's $PRICE `list`.\n" * 5000  # Too long for an argum
 
 
 class Bench:
+    stop_signal = signal.SIGTERM
+
     def __init__(self, name, model, folder: Path):
         self.name, self.model, self.cli = name, model, CLIS[name]
         self.home, self.exchange, self.tmp = folder / "home", folder / "exchange", folder / "tmp"
@@ -33,7 +35,7 @@ class Bench:
             (self.worktree / name).write_text(text)
 
     def run(self, *steps, reviewer=False, sandboxed=False, uid=None, stop_when=None, env=None, **role):
-        """Returns the outcome. `stop_when(reader)` is asked after each line, and sends SIGTERM."""
+        """Returns the outcome. `stop_when(reader)` is asked after each line, and sends `stop_signal`."""
         self.model.on("", *steps)  # Also for a request in which the CLI has compacted the prompt away.
         adapter = runtime(self.name)
         config = RoleConfig(runtime=self.name, env=self.cli.environment(self.model.url) | (env or {}), **role)
@@ -62,7 +64,7 @@ class Bench:
                     reader.feed(line)
                     if stop is Stop.EXITED and stop_when and stop_when(reader):
                         stop = Stop.DISMISSED if reader.over else Stop.CANCELLED
-                        process.terminate()
+                        process.send_signal(self.stop_signal)
                 code = process.wait()
             finally:
                 deadline.cancel()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 
 import pytest
 
@@ -92,6 +93,24 @@ def test_a_run_leaves_no_session_or_memory_in_the_users_home(claude):
 
     assert (claude.home / ".claude").is_dir()
     assert list(claude.home.glob(".claude/projects/*/*")) == []
+
+
+def test_a_run_stopped_by_sigint_still_gives_its_cost(claude):
+    claude.stop_signal = signal.SIGINT
+
+    outcome = claude.run(Shell("sleep 50"), stop_when=lambda reader: reader.busy)
+
+    assert (outcome.ending, outcome.detail) == (Ending.CRASHED, "was stopped")
+    assert outcome.usage.cost_usd > 0
+
+
+def test_an_allowed_tool_in_the_roles_arguments_adds_to_swarms(claude):
+    outside = claude.home / "outside.txt"
+
+    outcome = claude.run(Write(str(outside), "x"), Shell("git add -A"), Deliver({}), args=["--allowedTools", "Write"])
+
+    assert outside.exists()
+    assert "denied" not in outcome.detail
 
 
 def test_with_no_key_and_no_login_it_is_logged_out(claude):
