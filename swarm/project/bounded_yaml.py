@@ -17,8 +17,11 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _FIX = "Write one `key: value` a line, indent with spaces, and put text with special characters in quotes."
 
 
-def load_entries(source: str, first: int, file: str) -> list[tuple[int, str, Any]]:
-    """The line, key and value of each top-level entry, repeated keys included. `source` starts on line `first`."""
+def load_entries(source: str, written: str, first: int, file: str) -> list[tuple[int, str, Any]]:
+    """The line, key and value of each top-level entry, repeated keys included.
+
+    `source` starts on line `first` of the file. Messages quote `written`: the same lines as the user typed them.
+    """
     try:
         return _Builder(yaml.parse(source, _LOADER), first, file).entries()
     except yaml.MarkedYAMLError as error:
@@ -27,7 +30,7 @@ def load_entries(source: str, first: int, file: str) -> list[tuple[int, str, Any
         line, cause = mark.line if mark else 0, error.problem
     except yaml.reader.ReaderError as error:
         line, cause = source.count("\n", 0, max(source.find(chr(error.character)), 0)), error.reason
-    lines = source.split("\n")
+    lines = written.split("\n")
     line = min(line, len(lines) - 1)
     raise refusal(file, [Mistake(first + line, f"not valid YAML ({cause}): {one_line(lines[line], 100)}")], _FIX)
 

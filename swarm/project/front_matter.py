@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 _OPENING = re.compile(r"\s*?^[ \t]*(-{3,}|\+{3})[ \t]*$", re.MULTILINE)
 _CLOSING = re.compile(r"\n(?:-{3,}|\.{3})[ \t]*(?:\n|\Z)")
 _INDENTED_CLOSING = re.compile(r"\n[ \t]*-{3,}[ \t]*(?:\n|\Z)")
-_KEYED = re.compile(r"(\w[\w .-]*+):(?:\s+|$|(?<![ ]:)(?!//))(.*)")
+_KEYED = re.compile(r"(\w[\w .-]*+):(?:\s+|$|(?!//))(.*)")
 _ITEM = re.compile(r"(\s*-)\s+(.*)")
 _COMMENT = re.compile(r"(?:^|\s)#(?:\s|$)|\s\s#")
 _QUOTED = r""" "(?:[^"\\]|\\.)*+" | '(?:[^']|'')*+' """
@@ -67,7 +67,7 @@ def _entries(source: str, first: int, file: str) -> list[Entry]:
             return entries
     from swarm.project.bounded_yaml import load_entries  # Importing the parser takes as long as 1,000 plain files.
 
-    return [Entry(*entry) for entry in load_entries("\n".join(lines), first, file)]
+    return [Entry(*entry) for entry in load_entries("\n".join(lines), source, first, file)]
 
 
 def _read_lines(lines: list[str], filled: list[int], first: int, anchors: bool) -> list[Entry] | None:
@@ -89,6 +89,8 @@ def _read_lines(lines: list[str], filled: list[int], first: int, anchors: bool) 
             elif not continued and (value := _one_line(written, anchors)) is not None:
                 entries.append(Entry(first + index, key, value))
                 understood.append((index, f"{key}:", value))
+            elif not continued and written[:1] in ("'", '"') and written.count(written[0]) == 1:
+                break  # The lines below are inside this quote.
         elif items is not None and (item := _ITEM.match(line)) and item[1] == dash:
             alone = not continued or following.startswith(dash)
             if alone and (value := _one_line(item[2], anchors)) is not None:

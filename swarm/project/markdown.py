@@ -9,6 +9,7 @@ LONGEST_TITLE = 200
 
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,}|<!--)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
+_USUAL_TITLE = re.compile(rf"\n*+# (?=\S)(.{{1,{LONGEST_TITLE}}}+)(?<![\s#])\n")  # A short cut, for speed.
 _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
 _ACCEPTANCE = re.compile(r" {0,3}(#{0,6})\s*+[*_]*+acceptance(?:\s+criteria)?[*_:\s#]*+", re.IGNORECASE)
 _BULLET = re.compile(r"(\s*+)(?:(?:[-*+•]|\d{1,9}[.)])(?:\s+|$|(?=\[))|(?=\[[ xX]\]))(?:\[[ xX]?\](?:\s+|$))?(.*)")
@@ -42,6 +43,10 @@ def prose(text: str) -> list[str]:
 
 def take_title(text: str) -> tuple[str, str]:
     """The title and the body. A heading on the first line moves out of the body; any other title is a copy."""
+    if usual := _USUAL_TITLE.match(text):
+        title = usual[1]
+        if title.isprintable() and "  " not in title and "acceptance" not in title.lower():
+            return title, text[usual.end() :]
     visible = prose(text)
     first = next((index for index, line in enumerate(visible) if line.strip()), None)
     if first is None or _ACCEPTANCE.fullmatch(visible[first]):

@@ -30,6 +30,7 @@ _SYNONYMS = {
     "prio": "priority",
 }
 _STRAY_KEY = re.compile(rf"({'|'.join(key.replace('_', '[-_]') for key in KEYS)}):")
+_NUMBER = re.compile(r"p?([-+]?[0-9]{1,18})(\.0+)?")
 _DASHES = re.compile("(-{2,}|[\u2013\u2014][-\u2013\u2014]*)\\s*")
 _FIX = "Edit the task file. Its front matter takes " + ", ".join(KEYS) + "."
 
@@ -52,7 +53,7 @@ def parse_task(data: bytes, file: str, default_id: str) -> Spec:
     if not mistakes and not any(map(values.get, ("title", "body", "acceptance", "verify", "done"))):
         raise refusal(file, [Mistake(1, "this task is empty")], "Write what is to be done, or delete the file.")
     values["title"] = values["title"] or values["id"]
-    values["file"] = file
+    values["file"] = file if file.isprintable() else printable(file)  # The ledger cannot hold stray bytes.
     try:
         spec = Spec.model_validate(values)
         if not mistakes:
@@ -120,28 +121,25 @@ def _convert(key: str, value: Value) -> object:
         value = [part.strip() for part in parts]
     if key in _LISTS and isinstance(value, list):
         value = [item for item in value if item != ""]
-    match key, value:
-        case "id", str(text):
-            return checked_id(text)
-        case "title", str(text):
-            return one_line(text, LARGEST)
-        case "id" | "title", _:
+    if key in ("id", "title"):
+        if not isinstance(value, str):
             raise ValueError("should be text (put it in quotes)")
-        case "depends_on", list(names):
-            return tuple(dict.fromkeys(checked_id(name) if isinstance(name, str) else _no_id() for name in names))
-        case "priority", _:
-            word = value.strip().lower() if isinstance(value, str) else ""
-            if number := re.fullmatch(r"p?([-+]?[0-9]{1,18})(\.0+)?", word):
-                return int(number[1])
-            if word not in PRIORITIES:
-                raise ValueError(f"should be a whole number or one of {', '.join(PRIORITIES)}")
-            return PRIORITIES[word]
-        case _:
-            return value
+        return checked_id(value) if key == "id" else one_line(value, LARGEST)
+    if key == "depends_on":
+        names = [checked_id(name) for name in value if isinstance(name, str)]
+        if isinstance(value, dict) or len(names) < len(value):
+            raise ValueError("should be a list of ids")
+        return tuple(dict.fromkeys(names))
+    return _priority(value) if key == "priority" else value
 
 
-def _no_id() -> str:
-    raise ValueError("should be a list of ids")
+def _priority(value: Value) -> int:
+    word = value.strip().lower() if isinstance(value, str) else ""
+    if number := _NUMBER.fullmatch(word):
+        return int(number[1])
+    if word not in PRIORITIES:
+        raise ValueError(f"should be a whole number or one of {', '.join(PRIORITIES)}")
+    return PRIORITIES[word]
 
 
 def _stray_front_matter(body: str) -> list[Mistake]:

@@ -14,7 +14,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.task import Spec
 from swarm.core.text import digest, listing, one_line, printable
 from swarm.project.task_file import LARGEST, parse_task, render_task
-from swarm.project.text_file import create, read_bytes
+from swarm.project.text_file import create, read_with_status
 
 MOST_TASKS = 100_000
 
@@ -22,11 +22,10 @@ MOST_TASKS = 100_000
 _SETTLED_NS = 2_500_000_000
 # An import adds hundreds of tasks in a row, and need not look at every file again for each.
 _IDS_FRESH_S = 1.0
-# Hidden, swap and backup files, and the copies that `git mergetool` and file synchronisers leave.
+# Backups, and the copies that `git mergetool` and file synchronisers leave.
 _NO_TASK = re.compile(
-    r"""^[.~] | ^readme\.md$ | (~|\.bak|\.backup|\.orig|\.tmp)\.md$ | (?-i:_(BACKUP|BASE|LOCAL|REMOTE)_\d+)\.md$
-      | \.sync-conflict-\d | conflicted\ copy""",
-    re.VERBOSE | re.IGNORECASE,
+    r"""~\. | \.(bak|backup|orig|tmp)\. | _(BACKUP|BASE|LOCAL|REMOTE)_\d+\. | \.sync-conflict-\d | conflicted\ copy""",
+    re.VERBOSE,
 )
 
 _Stamp = tuple[int, int, int, int]
@@ -45,7 +44,8 @@ class _Seen(NamedTuple):
 
 
 def is_task_file(name: str) -> bool:
-    return name[-3:].lower() == ".md" and not _NO_TASK.search(name)
+    lower = name.lower()
+    return lower.endswith(".md") and lower != "readme.md" and name[0] not in ".~" and not _NO_TASK.search(name)
 
 
 class TaskFolder:
@@ -54,6 +54,7 @@ class TaskFolder:
     def __init__(self, root: Path, folder: str) -> None:
         self.path = root / folder
         self._folder = os.path.relpath(self.path, root)
+        self._prefix = "" if self._folder == "." else f"{self._folder}/"
         self._seen: dict[str, _Seen] = {}
         self._scan = Scan((), {})
         self._owners: dict[str, str] = {}  # The file of each id, without letter case.
@@ -75,6 +76,14 @@ class TaskFolder:
         self._seen, self._scanned_at = seen, time.monotonic()
         return self._scan
 
+    def stamp(self) -> str:
+        """Changes when a task file does, and opens none. A process that finds the stamp unchanged can skip its scan.
+
+        Whoever records it takes it before scanning. An edit within one tick of the file system's clock can escape it.
+        """
+        paths, failures = self._list()
+        return digest(sorted((file, _stamp_of(path)) for file, path in paths.items()), sorted(failures))[:16]
+
     def add(self, spec: Spec) -> Path:
         """Writes a new file directly in the folder. Refuses an id that is taken, and a task that would not load."""
         text = render_task(spec)
@@ -86,11 +95,11 @@ class TaskFolder:
         # The name follows from the id, so that of two processes that add the same id, only one can succeed.
         path = self.path / f"{name}.md"
         plain = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name) and is_task_file(path.name)
-        if not plain or self._file(path.name) in self._seen:
+        if not plain or self._prefix + path.name in self._seen:
             path = self.path / f"{_slug(name)}-{digest(name.casefold())[:8]}.md"
         if not create(path, text):
             raise taken
-        owners[name.casefold()] = self._file(path.name)
+        owners[name.casefold()] = self._prefix + path.name
         return path
 
     def fresh_id(self, title: str, taken: Iterable[str] = ()) -> str:
@@ -107,14 +116,11 @@ class TaskFolder:
             self.scan()
         return self._owners
 
-    def _file(self, name: str) -> str:
-        return name if self._folder == "." else f"{self._folder}/{name}"
-
     def _list(self) -> tuple[dict[str, str], dict[str, SwarmError]]:
         """The path of each task file, and the folders that could not be listed."""
         paths: dict[str, str] = {}
         failures: dict[str, SwarmError] = {}
-        folders = [(str(self.path), self._file(""))]
+        folders = [(str(self.path), self._prefix)]
         while folders:
             path, prefix = folders.pop()
             try:
@@ -137,20 +143,18 @@ class TaskFolder:
         return paths, failures
 
     def _read(self, file: str, path: str, last: _Seen | None, settled: int) -> _Seen:
-        status = os.stat(path)  # noqa: PTH116 - a Path for each of 10,000 files would double the cost of a poll.
-        stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
-        if last and last.stamp == stamp:
+        if last and last.stamp and last.stamp == _stamp_of(path):
             return last
-        data = read_bytes(path, LARGEST)
+        data, status = read_with_status(path, LARGEST)
         outcome: Spec | SwarmError
         if last and last.content == hash(data):
             outcome = last.outcome
         else:
             try:
-                outcome = parse_task(data, file, file[len(self._file("")) : -3])
+                outcome = parse_task(data, file, file[len(self._prefix) : -3])
             except SwarmError as error:
                 outcome = SwarmError(error.problem, error.fix)  # Without the traceback, which holds the file's text.
-        return _Seen(stamp if status.st_ctime_ns < settled else None, hash(data), outcome)
+        return _Seen(_stamp(status) if status.st_ctime_ns < settled else None, hash(data), outcome)
 
     def _gather(self, seen: dict[str, _Seen]) -> None:
         problems: dict[str, SwarmError] = {}
@@ -171,6 +175,17 @@ class TaskFolder:
                 )
         self._owners = {name: str(specs[0].file) for name, specs in named.items()}
         self._scan = Scan(tuple(specs[0] for specs in named.values() if len(specs) == 1), problems)
+
+
+def _stamp(status: os.stat_result) -> _Stamp:
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def _stamp_of(path: str) -> _Stamp | None:
+    try:
+        return _stamp(os.stat(path))  # noqa: PTH116 - a poll of 10,000 files cannot afford a Path for each.
+    except OSError:
+        return None
 
 
 def _failed(error: SwarmError, last: _Seen | None) -> _Seen:

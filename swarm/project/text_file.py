@@ -14,12 +14,16 @@ _SAVE_AS = "Save it as plain text in UTF-8."
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
     """Stops one byte past `limit`, which is enough for `decode` to refuse the file."""
+    return read_with_status(path, limit)[0]
+
+
+def read_with_status(path: str | Path, limit: int) -> tuple[bytes, os.stat_result]:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # Opening a named pipe must not wait for a writer.
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(0, "Not a regular file")
-        return os.read(descriptor, min(status.st_size, limit) + 1)
+        return os.read(descriptor, min(status.st_size, limit) + 1), status
     finally:
         os.close(descriptor)
 
