@@ -89,6 +89,9 @@ def _mismatch(case: str, reference: Outcome, candidate: Outcome) -> CaseResult:
     if candidate.code != reference.code:
         kind = f"crash ({_CRASHES[candidate.code]})" if candidate.code in _CRASHES else "wrong exit code"
         detail.append(f"exit code {candidate.code}, expected {reference.code}")
+        # It may be the reference that is wrong, such as an interpreter that cannot find its script.
+        if reference.code and (said := first_error(reference.stderr)):
+            detail.append(f"the reference's stderr: {one_line(said)}")
     return CaseResult(Status.FAIL, signature(kind, message, case), (*detail, *_difference(reference, candidate)))
 
 

@@ -10,8 +10,13 @@ _ERROR = re.compile(
 )
 # Warnings, and the source that compilers quote under them, may hold any word.
 _ASIDE = re.compile(r"(warning|\bnote)(\[.*?\])?:|^\s*\d*\s+\||^\S+: [Ii]n function|^In file included from", re.I)
+# A shell's word on a program that died says less than whatever that program said first.
+_OBITUARY = re.compile(r"(.*: line \d+: +\d+ )?(Aborted|Segmentation fault|Floating point exception)\b")
+_PATH = re.compile(
+    r"(<root>|<tmp>)[\w.+@/-]*|(?<![\w.+@~-])([\w.+@~-]*(/[\w.+@-]+)+/?|[\w.+-]+\.[A-Za-z]\w*(?=[:(]\d))"
+)
 _MASKS = (
-    (re.compile(r"(<root>|<tmp>)[\w.+@/-]*|[\w.+@~-]*(/[\w.+@-]+)+/?|[\w.+-]+\.[A-Za-z]\w*(?=[:(]\d)"), "PATH"),
+    (_PATH, "PATH"),
     (re.compile(r"\b0x[0-9a-f]+\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b", re.I), "N"),
     # A number that ends a word, as in `i32`, is part of a name.
     (re.compile(r"(?<![A-Za-z\d])-?\d+(\.\d+)*"), "N"),
@@ -29,7 +34,7 @@ def first_error(stderr: str, *, ignore: Collection[str] = ()) -> str:
         return next((line for line in lines if not line[0].isspace()), "")
     lines = [line for line in lines if not _ASIDE.search(line)]
     for place, line in enumerate(lines):
-        if _ERROR.search(_MASKS[0][0].sub("", line)):
+        if _ERROR.search(_PATH.sub("", line)) and not _OBITUARY.match(line):
             # A colon at the end, as in Rust's panics, puts the message on the next line.
             return " ".join(lines[place : place + 2]) if line.rstrip().endswith(":") else line
     return lines[0] if lines else ""

@@ -63,7 +63,7 @@ class Cache:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _entry(self, suite: Suite, case: str) -> Path:
-        return self._references / f"{suite.reference}/{digest(case, suite.cases[case].content)}"
+        return self._references.joinpath(suite.reference, digest(case, suite.cases[case].content))
 
 
 def _load(path: Path, shape: TypeAdapter[T]) -> T | None:

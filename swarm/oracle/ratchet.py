@@ -76,6 +76,11 @@ class Ratchet:
             return await self._judge(_Commit(slot, commit, base, log, stop))
         except _Stopped:
             return "The oracle was stopped."
+        except Unbuilt as failure:
+            raise SwarmError(
+                f"the target has stopped building, so the oracle cannot judge a change: {failure.result.reason}",
+                "Mend the machine, or forget what has passed so far with `swarm oracle run --fresh`.",
+            ) from None
 
     async def _judge(self, change: _Commit) -> str | None:
         target = replace(change, commit=change.base)
@@ -84,7 +89,7 @@ class Ratchet:
             raise no_cases(self._oracle, "on the target", "Commit the cases, or correct the pattern.")
         before = await self._baseline(target, suite)
         if change == target:
-            if len(skips := having(Status.SKIP, before)) == len(before):
+            if before and len(skips := having(Status.SKIP, before)) == len(before):
                 raise SwarmError(
                     f"the oracle has no case to compare: on {listing(skips, 1)}, {before[skips[0]].reason}",
                     "See why with `swarm oracle run --fresh`.",
@@ -95,20 +100,23 @@ class Ratchet:
         objections = []
         if edited := changed_reference(suite, changed, self._oracle):
             objections.append(f"A change may not edit the oracle's reference. Restore {listing(edited)}.")
-        if having(Status.PASS, before) and (broken := await self._broken(change, changed, target, suite, before)):
+        if before and (broken := await self._broken(change, changed, target, suite, before)):
             objections.append(broken)
         return "\n".join(objections) or None
 
     async def _baseline(self, target: _Commit, suite: Suite) -> Results:
+        """Every case's result, or none if the target does not build yet."""
         key = await run_sync(self._key, target.commit, suite)
         async with self._turn(key, target.stop):
             known = await run_sync(self._cache.results, key)
             if missing := [case for case in suite.cases if case not in known]:
                 try:
                     known |= await self._measure(target, suite, missing)
-                except Unbuilt as failure:
+                except Unbuilt:
+                    if having(Status.PASS, known):
+                        raise
                     # Not kept: if the machine was at fault, every later change would be free to break anything.
-                    known |= dict.fromkeys(missing, failure.result)
+                    return {}
         return known
 
     async def _broken(self, change: _Commit, changed: Suite, target: _Commit, suite: Suite, before: Results) -> str:
@@ -120,22 +128,17 @@ class Ratchet:
         due = [
             case for case in same if before[case].status is not Status.SKIP and (case in suspects or case not in after)
         ]
+        expected = await self._engine.expected(target, suite, due)
         try:
-            expected = await self._engine.expected(target, suite, due)
-            try:
-                fresh = await self._engine.compare(change, expected)
-                await run_sync(self._keep, key, suite, fresh)
-            except Unbuilt as failure:
-                fresh = dict.fromkeys(due, failure.result)
-            except Incomplete as failure:
-                return f"The oracle could not finish on this change: {failure}"
-            after |= fresh
-            again = await self._measure(target, suite, regressions(before, after))
+            fresh = await self._engine.compare(change, expected)
+            await run_sync(self._keep, key, suite, fresh)
         except Unbuilt as failure:
-            raise SwarmError(
-                f"the target has stopped building, so the oracle cannot judge a change: {failure.result.reason}",
-                "Mend the machine, or have it start from here with `swarm oracle run --fresh`.",
-            ) from None
+            fresh = dict.fromkeys(due, failure.result)
+        except Incomplete as failure:
+            # Even if nothing passes yet: once landed, it would leave a target that no change can be compared with.
+            return f"The oracle could not finish on this change: {failure}"
+        after |= fresh
+        again = await self._measure(target, suite, regressions(before, after))
         broken = {case: after.get(case, _GONE) for case in having(Status.PASS, again)}
         return Report(broken, suite.cases).feedback() if broken else ""
 

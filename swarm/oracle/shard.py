@@ -48,8 +48,8 @@ def command(plan: Plan) -> tuple[str, ...]:
 
 class _Shard:
     def __init__(self, plan: Plan, scratch: str, results: TextIO) -> None:
-        self._plan, self._scratch, self._results = plan, scratch, results
-        self._root, self._env = str(Path.cwd()), dict(os.environ)
+        self._plan, self._scratch, self._results = plan, Path(scratch), results
+        self._root, self._env = str(Path.cwd()), dict(os.environb)
         self._pool = Pool(plan.jobs)
         self._numbers = itertools.count()
         self._writing = threading.Lock()
@@ -73,9 +73,9 @@ class _Shard:
 
     def _run_once(self, case: str) -> Outcome:
         plan = self._plan
-        tmp = Path(f"{self._scratch}/{next(self._numbers):08}")
+        tmp = self._scratch / f"{next(self._numbers):08}"
         tmp.mkdir(parents=True)
-        env = self._env | {"SWARM_CASE": f"{self._root}/{case}", "TMPDIR": str(tmp)}
+        env = self._env | {b"SWARM_CASE": os.fsencode(f"{self._root}/{case}"), b"TMPDIR": bytes(tmp)}
         outcome = self._pool.run(
             plan.argv, env, plan.timeout, Capture(self._folders, plan.most_stdout, plan.most_stderr)
         )

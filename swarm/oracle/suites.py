@@ -15,7 +15,7 @@ from swarm.core.text import digest
 from swarm.git.repository import Repository
 
 _LINK = b"120000"
-_CHUNK = 1 << 20
+_CHUNK = 1 << 16
 
 
 def in_commit(repo: Repository, commit: str, oracle: OracleConfig) -> Suite:

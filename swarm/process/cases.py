@@ -9,7 +9,6 @@ import errno
 import os
 import select
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,6 +23,8 @@ T = TypeVar("T")
 _CHUNK = 65_536
 _GLANCE = 0.1  # Seconds between looks at whether the pool was stopped.
 _SHELL_CODES = {errno.ENOENT: 127, errno.ENOTDIR: 127, errno.EACCES: 126, errno.ENOEXEC: 126}
+_NO_STDIN = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
+_IGNORED = (signal.SIGPIPE, signal.SIGXFSZ)  # By Python, and so by its children unless they are reset.
 
 
 class _Stopped(Exception):
@@ -32,6 +33,55 @@ class _Stopped(Exception):
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Child:
+    """Popen would do, but it costs about as much as a trivial case."""
+
+    def __init__(self, argv: Sequence[str], env: Mapping[bytes, bytes]) -> None:
+        self._status: int | None = None
+        (self.stdout, stdout), (self.stderr, stderr) = os.pipe(), os.pipe()
+        files = (_NO_STDIN, (os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2))
+        try:
+            self._pid = os.posix_spawnp(argv[0], tuple(argv), env, file_actions=files, setpgroup=0, setsigdef=_IGNORED)
+        except OSError:
+            self._close()
+            raise
+        finally:
+            os.close(stdout)
+            os.close(stderr)
+
+    def exited(self) -> bool:
+        if self._status is None and (ended := os.waitpid(self._pid, os.WNOHANG))[0]:
+            self._status = ended[1]
+        return self._status is not None
+
+    def await_exit(self, seconds: float) -> None:
+        """May return early."""
+        try:
+            handle = os.pidfd_open(self._pid)
+        except (AttributeError, OSError):
+            time.sleep(0.001)
+            return
+        exited = select.poll()
+        exited.register(handle, select.POLLIN)
+        exited.poll(seconds * 1000)
+        os.close(handle)
+
+    def end(self) -> int:
+        """Kills whatever is left in the group. Returns the exit code as a shell gives it."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGKILL)
+        if self._status is None:
+            os.kill(self._pid, signal.SIGKILL)  # It may have joined another group.
+            self._status = os.waitpid(self._pid, 0)[1]
+        self._close()
+        code = os.waitstatus_to_exitcode(self._status)
+        return code if code >= 0 else 128 - code
+
+    def _close(self) -> None:
+        os.close(self.stdout)
+        os.close(self.stderr)
 
 
 class Pool:
@@ -61,48 +111,37 @@ class Pool:
                 self._stopped = True
                 raise
 
-    def run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float, capture: Capture) -> Outcome:
-        """`env["TMPDIR"]` must be this run's alone: it marks the processes that leave the group."""
+    def run(self, argv: Sequence[str], env: Mapping[bytes, bytes], timeout: float, capture: Capture) -> Outcome:
+        """TMPDIR in `env` must be this run's alone: it marks the processes that leave the group."""
         try:
-            process = subprocess.Popen(
-                argv,
-                bufsize=0,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=env,
-                start_new_session=True,
-            )
+            child = _Child(argv, env)
         except OSError as error:
             if error.errno not in _SHELL_CODES:
                 raise
             capture.stderr(os.fsencode(f"{argv[0]}: {error.strerror}"))
             return capture.outcome(Ending.EXITED, _SHELL_CODES[error.errno])
         ending = None
-        with process:
-            try:
-                ending = self._follow(process, time.monotonic() + timeout, capture)
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                if ending is not Ending.EXITED:
-                    _end_strays(env["TMPDIR"])
-        return capture.outcome(ending, process.returncode if process.returncode >= 0 else 128 - process.returncode)
+        try:
+            ending = self._follow(child, time.monotonic() + timeout, capture)
+        finally:
+            code = child.end()
+            if ending is not Ending.EXITED:
+                _end_strays(os.fsdecode(env[b"TMPDIR"]))
+        return capture.outcome(ending, code)
 
-    def _follow(self, process: subprocess.Popen[bytes], deadline: float, capture: Capture) -> Ending:
-        assert process.stdout and process.stderr
-        sinks = {process.stdout.fileno(): capture.stdout, process.stderr.fileno(): capture.stderr}
+    def _follow(self, child: _Child, deadline: float, capture: Capture) -> Ending:
+        sinks = {child.stdout: capture.stdout, child.stderr: capture.stderr}
         pipes = select.poll()
         for pipe in sinks:
             pipes.register(pipe, select.POLLIN)
-        while sinks or process.poll() is None:
+        while sinks or not child.exited():
             if self._stopped:
                 raise _Stopped
             pause = min(deadline - time.monotonic(), _GLANCE)
             if pause <= 0:
-                return Ending.TIMEOUT if process.poll() is None else Ending.LINGERED
+                return Ending.LINGERED if child.exited() else Ending.TIMEOUT
             if not sinks:
-                _await_exit(process, pause)
+                child.await_exit(pause)
                 continue
             for pipe, _ in pipes.poll(pause * 1000):
                 if not (chunk := os.read(pipe, _CHUNK)):
@@ -111,20 +150,6 @@ class Pool:
                 elif not sinks[pipe](chunk):
                     return Ending.FLOODED
         return Ending.EXITED
-
-
-def _await_exit(process: subprocess.Popen[bytes], seconds: float) -> None:
-    try:
-        handle = os.pidfd_open(process.pid)
-    except (AttributeError, OSError):
-        # This polls, and its first sleep is as long as a whole trivial case.
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(seconds)
-        return
-    exited = select.poll()
-    exited.register(handle, select.POLLIN)
-    exited.poll(seconds * 1000)
-    os.close(handle)
 
 
 def _end_strays(marker: str) -> None:

@@ -28,6 +28,7 @@ KeyError: '<<'
         ("\nnot written yet\nbye\n", "not written yet"),
         ("\x1b[31merror\x1b[0m: red\n", "error: red"),
         ("a.c:1: warning: odd\n", ""),
+        ("no unions yet\nAborted (core dumped)\n", "no unions yet"),
         ("", ""),
     ],
 )

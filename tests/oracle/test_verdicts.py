@@ -29,6 +29,11 @@ def test_doing_the_same_as_a_reference_that_gave_no_answer_is_no_pass(reference)
     assert compare("a", reference, reference).status is Status.SKIP
 
 
+def test_a_reference_that_failed_is_quoted():
+    result = compare("a", outcome("", 2, "python: can't open file 'old.py'"), outcome())
+    assert "the reference's stderr: python: can't open file 'old.py'" in result.detail
+
+
 def test_what_the_reference_also_prints_is_not_the_candidates_error():
     result = compare("a", outcome(stderr="error 1 expected\n"), outcome("2\n", stderr="error 1 expected\n"))
     assert result.signature == "wrong output"
