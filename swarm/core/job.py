@@ -101,6 +101,10 @@ class JobResult(Model):
     def failure(self) -> str:
         return f"{self.step} {self.exit.how}:\n{clip(self.exit.output)}".removesuffix(":\n")
 
+    def feedback(self, log: str) -> str:
+        cut = len(self.exit.output) > 8000
+        return self.failure.replace(":\n", f" (all of its output is in {log}):\n", 1) if cut else self.failure
+
 
 class Watch(Protocol):
     """Follows a step's stdout while it runs."""

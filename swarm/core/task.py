@@ -101,6 +101,8 @@ class Task(Model):
     verdict: Verdict | None = None
     checked: str | None = None  # The `identity` that passed `gate.check` and `verify`.
     approved: str | None = None  # The change that a person approved.
+    contested: tuple[str, ...] = ()  # Files on which it has conflicted, and now takes turns.
+    gate_failures: int = 0
     queued_at: float = 0
     commit: str | None = None
     runs: tuple[Run, ...] = ()

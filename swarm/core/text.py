@@ -1,5 +1,6 @@
 """Making untrusted text safe to store, print and use as a name."""
 
+import difflib
 import hashlib
 import re
 import shlex
@@ -64,3 +65,14 @@ def span(seconds: float) -> str:
     if minutes < 60:
         return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
     return f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" (did you mean {one_line(close[0])}?)" if close else ""
+
+
+def gist(text: str) -> str:
+    """One line for a failure whose first line says what failed, and whose last sums it up."""
+    first, _, rest = printable(text).strip().partition("\n")
+    return one_line(f"{one_line(first)} {last_line(rest)}", 400)

@@ -51,10 +51,5 @@ def edits(repo: Repository, old: str, new: str) -> list[Edit]:
     return [Edit(path, before, after, lines.get(path, 0)) for path, (before, after) in blobs.items()]
 
 
-def sizes(repo: Repository, blobs: list[str]) -> dict[str, int]:
-    output = repo.git("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(blobs).encode()) if blobs else b""
-    return dict(zip(blobs, map(int, output.split()), strict=True))
-
-
 def patch(repo: Repository, change: Change) -> str:
     return repo.git("diff-tree", "-p", "-M", "--no-ext-diff", change.base, change.commit).decode(errors="replace")

@@ -54,17 +54,26 @@ class Objects:
 
     def read(self, name: str) -> Object | None:
         """`name` is anything that git resolves, such as a ref or `COMMIT:PATH`."""
+        with self._turn:
+            if not (header := self._ask("contents", name)):
+                return None
+            assert self._reader
+            return Object(header[0], header[1], self._reader.answers.read(int(header[2]) + 1)[:-1])
+
+    def size(self, name: str) -> int | None:
+        with self._turn:
+            header = self._ask("info", name)
+        return int(header[2]) if header else None
+
+    def _ask(self, command: str, name: str) -> list[str] | None:
         if "\n" in name:
             return None
-        with self._turn:
-            reader = self._reader = self._reader or self._git.converse("cat-file", "--batch")
-            header = reader.ask(os.fsencode(name) + b"\n").split()
-            if not header:
-                self._reader = None
-                raise GitError(f"git cannot read {name}: {reader.close()}", "Check the repository with `git fsck`.")
-            if not header[-1].isdigit():
-                return None
-            return Object(header[0].decode(), header[1].decode(), reader.answers.read(int(header[2]) + 1)[:-1])
+        reader = self._reader = self._reader or self._git.converse("cat-file", "--batch-command")
+        header = os.fsdecode(reader.ask(os.fsencode(f"{command} {name}\n"))).split()
+        if not header:
+            self._reader = None
+            raise GitError(f"git cannot read {name}: {reader.close()}", "Check the repository with `git fsck`.")
+        return header if header[-1].isdigit() else None
 
     def need(self, name: str) -> Object:
         if found := self.read(name):

@@ -81,16 +81,18 @@ class Repository:
         ref = self.git.optional("symbolic-ref", "--quiet", "HEAD")
         return ref.removeprefix("refs/heads/") if ref else None
 
+    def default_branch(self) -> str:
+        """The remote's, if there is a local branch of that name. Otherwise the one that is checked out."""
+        remote = self.git.optional("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD") or ""
+        name = remote.removeprefix("refs/remotes/origin/")
+        return name if name and self.tip(name) else self.current_branch() or "main"
+
     def tracked(self) -> list[str]:
         return split(self.git("ls-files", "-z"))
 
     def untracked(self, patterns: tuple[str, ...]) -> list[str]:
         """The checkout's untracked files, ignored or not, that match."""
         return split(self.git("ls-files", "-z", "--others", "--ignored", *(f"--exclude={p}" for p in patterns)))
-
-    def edited(self) -> set[str]:
-        """The paths at which the checkout differs from its HEAD."""
-        return {entry[3:] for entry in split(self.git("status", "-z", "--no-renames", "--ignore-submodules"))}
 
     def contains(self, tip: str, commit: str) -> bool:
         return tip == commit or self.git.optional("merge-base", "--is-ancestor", commit, tip) is not None

@@ -1,12 +1,13 @@
 """The target branch: what landed on it, and moving it without harm to a checkout."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from swarm.core.errors import SwarmError
 from swarm.core.message import TRAILER
-from swarm.core.text import listing, one_line
+from swarm.core.text import one_line
 from swarm.git.command import Git, split
 from swarm.git.repository import Repository
 
@@ -46,6 +47,21 @@ class Target:
                 return self.repo.root if folder == self.repo.common_dir else folder
         return None
 
+    def obstacles(self, paths: Iterable[str]) -> set[str]:
+        """Those of `paths` at which the checkout of the target has something that is not committed."""
+        if not (checkout := self._checkout()):
+            return set()
+        asked = ("status", "-z", "--no-renames", "--ignore-submodules", "--untracked-files=all", "--ignored=matching")
+        theirs = {entry[3:] for entry in split(Git(checkout, self.repo.git.env)(*asked))}
+        ignored_folders = tuple(path for path in theirs if path.endswith("/"))
+        return {
+            path
+            for path in paths
+            if path in theirs
+            or any(str(parent) in theirs for parent in PurePosixPath(path).parents)
+            or (path.startswith(ignored_folders) and os.path.lexists(checkout / path))
+        }
+
     def move(self, old: str, new: str, git: Git) -> str | None:
         """Fast-forwards from exactly `old`, or returns why it did not.
 
@@ -67,6 +83,4 @@ class Target:
             done = git.but("-c", "protocol.file.allow=always").attempt("fetch", *alone, ".", f"{new}:{self.ref}")
         if self.repo.contains(self.tip(), new):
             return None
-        if paths := [line.strip() for line in done.err.splitlines() if line.startswith("\t")]:
-            return f"your uncommitted {listing(paths)} in {os.fspath(git.cwd)} would be overwritten: commit or stash it"
         return one_line(done.err, 400)

@@ -77,7 +77,7 @@ class Worktree:
         return found
 
     def has(self, commit: str, path: str) -> bool:
-        return self.repo.objects.read(f"{commit}:{path}") is not None
+        return self.repo.objects.size(f"{commit}:{path}") is not None
 
     def _submodules(self, parent: Checkout, theirs: Path) -> Iterator[Checkout]:
         """Fills each submodule from the user's copy of it, which needs no network."""

@@ -1,6 +1,7 @@
 """What all slots of one repository have in common: how they are filled, and how a command is confined in one."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +11,19 @@ from swarm.core.environment import inherited, relocated, without_provider_keys
 from swarm.core.errors import SwarmError
 from swarm.core.job import Step
 from swarm.git.repository import Repository
+from swarm.git.target import Target
 from swarm.process.family import MARKER, sweep
 from swarm.process.sandbox import Sandbox, why_unavailable
 from swarm.workspace.home import Home
 
+LEAST_DISK = 100_000_000
+
 
 class Site:
-    def __init__(self, repo: Repository, home: Home, config: Config, branch: str) -> None:
+    def __init__(self, repo: Repository, home: Home, config: Config, branch: str, fixed: tuple[str, ...] = ()) -> None:
         self.repo, self.home, self.config, self.branch = repo, home, config, branch
+        self.target = Target(repo, branch)
+        self.fixed = fixed  # Files of the repository that configure this run.
         self.jobs_marker = f"{home.root}:job:"
         self._git_marker = f"{home.root}:git"
         # For commands that write to a working tree, which the next daemon must wait for.
@@ -50,6 +56,19 @@ class Site:
     def tags(self) -> dict[str, str]:
         """Builds take their version from these."""
         return self.repo.refs.under("refs/tags/")
+
+    def shortage(self) -> str | None:
+        """Why no run should start just now."""
+        for folder in (self.home.root, self.repo.common_dir):
+            if shutil.disk_usage(folder).free < LEAST_DISK:
+                return f"less than {LEAST_DISK // 1_000_000} MB are free on the disk of {folder}"
+        return None
+
+    def locate(self, program: str) -> str:
+        """An agent CLI may be in the user's virtual environment, which is not on a slot's PATH."""
+        found = shutil.which(program) if "/" not in program and not self.config.sandbox.wrap else None
+        theirs = filter(None, (str(self.repo.root), os.environ.get("VIRTUAL_ENV")))
+        return found if found and found.startswith(tuple(f"{folder}/" for folder in theirs)) else program
 
     def environment(self, step: Step, tree: Path) -> Mapping[str, str]:
         env = inherited(relocated(os.environ, str(self.repo.root), str(tree)))

@@ -1,0 +1,107 @@
+"""A repository as a person's commands see it, with or without a daemon."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from swarm.core.config import CONFIG_FILE, Config, LimitsConfig, RepoConfig
+from swarm.core.errors import SwarmError
+from swarm.core.state import State
+from swarm.core.task import Spec
+from swarm.core.text import listing
+from swarm.daemon import presence
+from swarm.git.repository import Repository
+from swarm.git.target import Target
+from swarm.ledger.ledger import Ledger
+from swarm.planning.intake import Intake, News
+from swarm.project.config_file import load_config
+from swarm.project.task_folder import TaskFolder
+from swarm.workspace.home import Home
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The ledger, with the task files that it has not taken in yet."""
+
+    state: State
+    warnings: tuple[str, ...]
+
+
+class Project:
+    def __init__(self, repo: Repository, config: Config | None = None, ledger: Ledger | None = None) -> None:
+        self.repo, self.home, self.ledger = repo, Home.of(repo.common_dir), ledger or Ledger(repo)
+        self.config, self.config_problem = config, None
+        if not config:
+            # Looking and deciding must work while the config is being mended.
+            daemon = self.daemon()
+            try:
+                self.config = load_config(Path(daemon.config) if daemon else repo.root / CONFIG_FILE)
+            except SwarmError as problem:
+                self.config_problem = problem
+        self._news = News()
+
+    @classmethod
+    def here(cls) -> Self:
+        return cls(Repository.find(Path.cwd()))
+
+    def daemon(self) -> presence.Daemon | None:
+        return presence.find(self.repo.common_dir)
+
+    @property
+    def limits(self) -> LimitsConfig:
+        return self.config.limits if self.config else LimitsConfig()
+
+    @cached_property
+    def folder(self) -> TaskFolder:
+        return TaskFolder(self.repo.root, (self.config.repo if self.config else RepoConfig()).tasks)
+
+    @cached_property
+    def target(self) -> Target:
+        configured = self.config and self.config.repo.target
+        return Target(self.repo, self.ledger.read().meta.target or configured or self.repo.current_branch() or "HEAD")
+
+    @cached_property
+    def _intake(self) -> Intake:
+        return Intake(self.folder, self.target)
+
+    def _look(self, state: State) -> News:
+        # A broken config may hide where the tasks are.
+        if self.config or not (self.repo.root / CONFIG_FILE).exists():
+            self._news = self._intake.look(state) or self._news
+        return self._news
+
+    def picture(self) -> Picture:
+        state = self.ledger.read().fork()
+        news = self._look(state)
+        news.apply(state, self.config)
+        warnings = [*([str(self.config_problem)] if self.config_problem else []), *news.problems]
+        tasks, files = state.tasks.values(), self._intake.files
+        if self.config and (
+            gone := [t.id for t in tasks if not t.finished and t.spec.file and t.spec.file not in files]
+        ):
+            warnings.append(f"no file for {listing(gone)} any more; to end a task, run `swarm task cancel ID`")
+        return Picture(state, tuple(warnings))
+
+    def decide(self, decision: Callable[[State], None]) -> list[str]:
+        """Returns what happened, in a line for each event."""
+
+        def apply(state: State) -> list[str]:
+            self._look(state).apply(state, self.config)
+            before = len(state.events)
+            decision(state)
+            return [str(event) for event in state.events[before:]]
+
+        return self.ledger.update(apply)
+
+    def add(self, spec: Spec) -> tuple[str, Path]:
+        """An empty id is made from the title."""
+        if self.config_problem and (self.repo.root / CONFIG_FILE).exists():
+            raise self.config_problem
+        state = self.picture().state
+        if spec.id.casefold() in map(str.casefold, state.tasks):
+            raise SwarmError(f"there is already a task {spec.id}", "Choose another id.")
+        needs = tuple(state.find(id).id for id in spec.depends_on)
+        id = spec.id or self.folder.fresh_id(spec.title, state.tasks)
+        return id, self.folder.add(spec.but(id=id, depends_on=needs))

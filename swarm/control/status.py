@@ -1,0 +1,133 @@
+"""Where everything stands, as the document that `swarm status --json` prints."""
+
+import time
+from dataclasses import dataclass
+
+from swarm.control.project import Project
+from swarm.core import budget, pauses
+from swarm.core.config import LimitsConfig
+from swarm.core.standing import Status, standing
+from swarm.core.state import GateRun, State
+from swarm.core.task import Hold, Role, Stage, Task
+
+
+@dataclass(frozen=True)
+class DaemonStatus:
+    running: bool
+    pid: int | None
+    paused: str | None
+
+
+@dataclass(frozen=True)
+class TargetStatus:
+    branch: str
+    commit: str | None
+
+
+@dataclass(frozen=True)
+class TaskStatus:
+    id: str
+    title: str
+    state: Status
+    hold: Hold | None
+    reason: str | None
+    depends_on: tuple[str, ...]
+    attempts: int
+    commit: str | None
+    work: str | None
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    slot: int
+    task: str
+    role: Role
+    worktree: str
+    agent: str | None
+    started: float
+
+
+@dataclass(frozen=True)
+class QueueStatus:
+    tasks: list[str]
+    gates: tuple[GateRun, ...]
+    problem: str | None
+    flakes: int
+
+
+@dataclass(frozen=True)
+class Spend:
+    usd: float
+    unpriced_runs: int
+
+
+@dataclass(frozen=True)
+class Overview:
+    version: int
+    daemon: DaemonStatus
+    target: TargetStatus
+    tasks: list[TaskStatus]
+    workers: list[WorkerStatus]
+    queue: QueueStatus
+    spend: Spend
+    warnings: tuple[str, ...]
+
+    @property
+    def unfinished(self) -> list[TaskStatus]:
+        return [task for task in self.tasks if task.state not in (Status.DONE, Status.CANCELLED)]
+
+
+def task_status(state: State, task: Task, limits: LimitsConfig, now: float) -> TaskStatus:
+    spec, stands = task.spec, standing(state, task, limits, now)
+    return TaskStatus(
+        id=spec.id,
+        title=spec.title,
+        state=stands.status,
+        hold=stands.hold,
+        reason=stands.reason or None,
+        depends_on=spec.depends_on,
+        attempts=task.attempts,
+        commit=task.commit,
+        work=task.work.commit if task.work else None,
+        cost_usd=task.cost_usd,
+    )
+
+
+def describe(state: State, limits: LimitsConfig, pid: int | None, target: TargetStatus, *warnings: str) -> Overview:
+    now = time.time()
+    if not pid and state.locks:
+        # A dead daemon's leases do no work.
+        state = state.fork()
+        warnings += (f"the daemon died during {len(state.locks)} runs; `swarm up` saves their work and goes on",)
+        state.locks.clear()
+    reasons = [
+        *(pauses.describe(agent, each) for agent, each in state.pool.pauses.items() if pauses.in_force(each, now)),
+        state.pool.shortage if pid else None,
+        budget.pool_refusal(state, limits),
+    ]
+    queued = [task for task in state.tasks.values() if task.stage is Stage.QUEUE and not task.hold]
+    return Overview(
+        version=1,
+        daemon=DaemonStatus(pid is not None, pid, "; ".join(filter(None, reasons)) or None),
+        target=target,
+        tasks=[task_status(state, state.tasks[id], limits, now) for id in sorted(state.tasks)],
+        workers=[
+            WorkerStatus(lease.slot, lease.task, lease.role, lease.worktree, lease.agent, lease.started)
+            for lease in sorted(state.locks.values(), key=lambda lease: lease.slot)
+        ],
+        queue=QueueStatus(
+            tasks=[task.id for task in sorted(queued, key=lambda task: task.queued_at)],
+            gates=state.queue.running if pid else (),
+            problem=state.queue.problem,
+            flakes=state.queue.flakes,
+        ),
+        spend=Spend(state.pool.spent_usd, state.pool.unpriced_runs),
+        warnings=warnings,
+    )
+
+
+def overview(project: Project) -> Overview:
+    picture, daemon, branch = project.picture(), project.daemon(), project.target.branch
+    target = TargetStatus(branch, project.repo.tip(branch))
+    return describe(picture.state, project.limits, daemon.pid if daemon else None, target, *picture.warnings)

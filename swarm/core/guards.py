@@ -1,0 +1,73 @@
+"""The rules that a change must keep, whatever its reviewer thinks of it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from posixpath import normpath
+
+from swarm.core.config import CONFIG_FILE, Config
+from swarm.core.diff import Edit
+from swarm.core.patterns import matcher
+from swarm.core.task import Spec
+from swarm.core.text import listing
+
+# What agent CLIs read as instructions or settings. A reviewer gets these from the base.
+INSTRUCTIONS = (
+    *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", "CONTEXT.md", "REVIEW.md"),
+    *(".claude", ".codex", ".gemini", ".opencode", ".agents", ".cursor", ".cursorrules"),
+    *(".mcp.json", "opencode.json", "opencode.jsonc", ".geminiignore", ".ignore", ".rgignore"),
+)
+_MARKER = re.compile(rb"^(?:<{7}|>{7}|\|{7})(?: |\r?$)", re.MULTILINE)
+_ASSIGNMENT = re.compile(
+    rb"""(?:key|token|secret|passw|credential)\w*["']?[ \t]*[=:][ \t]*["']?([^\s"',]{8,})|(://[^\s:/]+:[^\s@]{6,}@)""",
+    re.IGNORECASE,
+)
+
+
+def matching(patterns: tuple[str, ...], edits: Sequence[Edit]) -> list[str]:
+    return [edit.path for edit in edits if matcher(patterns)(edit.path)] if patterns else []
+
+
+def marker_count(content: bytes) -> int:
+    return len(_MARKER.findall(content))
+
+
+def secrets_in(content: bytes) -> set[bytes]:
+    """What would give a copied file away: all of it, or a value that is named like a secret."""
+    values = {named or in_url for named, in_url in _ASSIGNMENT.findall(content)}
+    return {secret for secret in (content.strip(), *values) if len(secret) >= 8}
+
+
+def violations(edits: Sequence[Edit], spec: Spec, config: Config, fixed: Sequence[str] = ()) -> tuple[str, ...]:
+    """`fixed` are further files that belong to the run itself, such as the config that `--config` named."""
+    gate = config.gate
+    found = [f"{rule}: {listing(paths, 20)}" for rule, paths in _rules(edits, spec, config, fixed) if paths]
+    if (lines := sum(edit.lines for edit in edits)) > gate.max_diff_lines:
+        largest = listing(edit.path for edit in sorted(edits, key=lambda edit: -edit.lines))
+        found.append(f"The change has {lines} lines, and gate.max_diff_lines is {gate.max_diff_lines}: {largest}")
+    return tuple(found)
+
+
+def _rules(edits: Sequence[Edit], spec: Spec, config: Config, fixed: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    gate = config.gate
+    existing = [edit for edit in edits if edit.old]
+    allowed = set(matching(spec.allow, edits))
+    # Without letter case, as some file systems are.
+    ours = tuple(f"{normpath(path).casefold()}/" for path in (CONFIG_FILE, config.repo.tasks, *fixed))
+    yield (
+        "A change may not touch swarm's config or tasks",
+        [edit.path for edit in edits if f"{edit.path.casefold()}/".startswith(ours)],
+    )
+    yield "A change may not touch the oracle's cases", matching(config.oracle.cases if config.oracle else (), existing)
+    yield (
+        "gate.protect forbids changing, renaming or deleting",
+        [path for path in matching(gate.protect, existing) if path not in allowed],
+    )
+    if spec.paths:
+        inside = set(matching(spec.paths, edits))
+        yield f"Outside the task's paths ({listing(spec.paths)})", [e.path for e in edits if e.path not in inside]
+    yield "Conflict markers are left in", [edit.path for edit in edits if edit.markers and edit.path not in allowed]
+    yield (
+        f"Larger than gate.max_file_mb ({gate.max_file_mb:g} MB)",
+        [edit.path for edit in edits if edit.size > gate.max_file_mb * 1e6],
+    )
+    yield "A copied file's secret may not land", [f"{edit.path} (from {edit.secret})" for edit in edits if edit.secret]

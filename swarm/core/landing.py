@@ -1,0 +1,119 @@
+"""What the merge queue writes to the ledger. Each write names the change that it judged, and lapses with it."""
+
+from collections.abc import Mapping, Sequence
+
+from swarm.core.config import Config
+from swarm.core.lifecycle import advance, fail, finish, hold, next_role, record, set_back, to_doer
+from swarm.core.state import GateRun, Member, Pass, Receipt, State
+from swarm.core.task import Hold, Role, Run, Stage, Task
+from swarm.core.text import gist, listing
+
+
+def queued(state: State, seen: Task) -> Task | None:
+    """The task, if the change that was seen still waits to land."""
+    task = state.tasks[seen.id]
+    return task if task.stage is Stage.QUEUE and not task.hold and task.identity == seen.identity else None
+
+
+def _leave(state: State, task: Task, run: Run) -> None:
+    state.put(record(task, run))
+    state.say(task.id, run.result, gist(run.detail))
+    if task.hold:
+        state.say(task.id, "held", task.reason)
+
+
+def conflicted(state: State, seen: Task, paths: Sequence[str], config: Config, now: float) -> None:
+    if task := queued(state, seen):
+        why = f"The change conflicts with what has landed since, in {listing(paths, 20)}."
+        task = to_doer(task.but(contested=tuple(sorted({*task.contested, *paths}))[:100]), config.limits, why)
+        _leave(
+            state, set_back(task, Hold.CONFLICTS, why), Run(role=Role.GATE, result="conflict", detail=why, started=now)
+        )
+
+
+def refused(state: State, seen: Task, faults: Sequence[str], config: Config, now: float) -> None:
+    if task := queued(state, seen):
+        run = Run(role=Role.GATE, result="broke a guard", detail="\n".join(faults), started=now)
+        _leave(state, fail(task, config.limits, *faults), run)
+
+
+def blamed(state: State, seen: Task, run: Run, config: Config) -> None:
+    if task := queued(state, seen):
+        _leave(state, fail(task.but(gate_failures=task.gate_failures + 1), config.limits, run.detail), run)
+
+
+def flaked(state: State, id: str | None, run: Run | None) -> None:
+    state.queue = state.queue.but(flakes=state.queue.flakes + 1)
+    if id and run:
+        state.put(record(state.tasks[id], run))
+    state.say(id, "flake", "the gate failed, then passed on the same commit")
+
+
+def base_passed(state: State, passed: Pass, flaky: bool) -> None:
+    state.queue = state.queue.but(green=passed)
+    if flaky:
+        flaked(state, None, None)
+
+
+def await_approval(state: State, seen: Task, paths: Sequence[str]) -> None:
+    if task := queued(state, seen):
+        state.put(hold(task, Hold.APPROVAL, f"it changes {listing(paths)}, which gate.approve lists"))
+        state.say(task.id, "held", state.tasks[task.id].reason)
+
+
+def explain(state: State, reasons: Mapping[str, str], problem: str | None, running: tuple[GateRun, ...]) -> None:
+    """Says why changes wait: each for its own reason, or all for one problem."""
+    for id, reason in reasons.items():
+        task = state.tasks[id]
+        if task.stage is Stage.QUEUE and not task.hold and task.reason != reason:
+            state.put(task.but(reason=reason))
+            if reason:
+                state.say(id, "waits", reason)
+    if problem and problem != state.queue.problem:
+        state.say(None, "the queue waits", problem)
+    state.queue = state.queue.but(problem=problem, running=running)
+
+
+def intend(
+    state: State, branch: str, base: str, stack: Sequence[tuple[Task, str]], gated: Pass, config: Config
+) -> bool:
+    """The last look before the target moves. After it, a cancel is too late."""
+    members = []
+    for seen, commit in stack:
+        task = queued(state, seen)
+        if not task or not task.work or next_role(task, config) is not Role.GATE:
+            return False
+        verdict = task.verdict if task.reviewed else None
+        text = task.spec.text_digest
+        members.append(Member(task=task.id, commit=commit, change=task.work, text_digest=text, verdict=verdict))
+    if state.queue.intent or gated.commit != members[-1].commit:
+        return False
+    reviewing = config.roles.reviewer is not None
+    intent = Receipt(branch=branch, base=base, gated=gated, needs_verdicts=reviewing, members=tuple(members))
+    state.queue = state.queue.but(intent=intent)
+    return True
+
+
+def settle(state: State, moved: bool) -> None:
+    receipt = state.queue.intent
+    state.queue = state.queue.but(intent=None)
+    if not receipt or not moved:
+        return
+    gated = receipt.gated
+    state.receipts[gated.commit] = receipt
+    state.queue = state.queue.but(green=gated, problem=None)
+    run = Run(role=Role.GATE, result="landed", started=gated.started, seconds=gated.seconds, log=gated.log)
+    for member in receipt.members:
+        task = state.tasks[member.task]
+        state.put(record(finish(task, member.commit), run))
+        state.say(task.id, "landed", f"{member.commit[:12]} {task.spec.title}")
+
+
+def restart(state: State, config: Config, now: float) -> None:
+    """The config may name other judges than it did when these changes were handed in."""
+    state.queue = state.queue.but(running=(), problem=None)
+    for task in list(state.tasks.values()):
+        if task.stage in (Stage.REVIEW, Stage.QUEUE):
+            moved = advance(task, config, now)
+            if moved.stage is not task.stage:
+                state.put(moved.but(hold=None))

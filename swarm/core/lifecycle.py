@@ -1,0 +1,81 @@
+"""The moves of one task between stages, and the caps on each loop."""
+
+from swarm.core.config import Config, LimitsConfig
+from swarm.core.task import Hold, Role, Run, Stage, Task
+from swarm.core.text import clip, count, gist
+
+# Failures that use no attempt still have a cap, and end in the hold that they are listed under.
+SETBACK_CAPS = {Hold.REVIEW: 3, Hold.CONFLICTS: 20, Hold.MACHINE: 5, Hold.RUNS: 50}
+LONGEST_BACKOFF = 900
+MOST_FEEDBACK = 30
+
+
+def backoff(limits: LimitsConfig, failures: int) -> float:
+    return min(limits.backoff * 2.0 ** min(max(failures - 1, 0), 30), max(LONGEST_BACKOFF, limits.backoff))
+
+
+def next_role(task: Task, config: Config) -> Role:
+    if task.stage is Stage.DO:
+        return Role.DOER
+    if (config.gate.check or task.spec.verify) and task.checked != task.identity:
+        return Role.CHECK
+    if config.roles.reviewer and not task.reviewed:
+        return Role.REVIEWER
+    return Role.GATE
+
+
+def advance(task: Task, config: Config, now: float) -> Task:
+    """Sends a change on to the first judge that has not passed it."""
+    task = task.but(stage=Stage.REVIEW, reason="", not_before=0)
+    return task.but(stage=Stage.QUEUE, queued_at=now) if next_role(task, config) is Role.GATE else task
+
+
+def reconsider(task: Task, config: Config, now: float) -> Task:
+    """For a change that was made for an older text. A reviewer can judge whether it still fits."""
+    if task.hold is Hold.APPROVAL:
+        task = task.but(hold=None)
+    if config.roles.reviewer:
+        return advance(task, config, now)
+    return to_doer(task, config.limits, "The task's text has changed. Make the saved work fit the new text.")
+
+
+def hold(task: Task, kind: Hold, reason: str) -> Task:
+    return task.but(hold=kind, reason=reason, not_before=0)
+
+
+def to_doer(task: Task, limits: LimitsConfig, *feedback: str) -> Task:
+    """Feedback adds up until a change is handed in, so that a crash does not wipe out a reviewer's findings."""
+    notes = tuple(dict.fromkeys((*task.feedback, *map(clip, feedback))))[-MOST_FEEDBACK:]
+    task = task.but(stage=Stage.DO, feedback=notes, reason=gist(feedback[0]) if feedback else "")
+    last = f"; the last: {task.reason}" if task.reason else ""
+    if task.attempts >= limits.attempts:
+        return hold(task, Hold.ATTEMPTS, f"{count(task.attempts, 'attempt')} failed{last}")
+    if task.doer_runs >= limits.runs_per_task:
+        return hold(task, Hold.RUNS, f"limits.runs_per_task ({limits.runs_per_task}) is used up{last}")
+    return task
+
+
+def fail(task: Task, limits: LimitsConfig, *feedback: str) -> Task:
+    return to_doer(task.but(attempts=task.attempts + 1), limits, *feedback)
+
+
+def set_back(task: Task, kind: Hold, why: str) -> Task:
+    times = task.setbacks.get(kind, 0) + 1
+    task = task.but(setbacks={**task.setbacks, kind: times})
+    if task.hold:
+        return task
+    return (
+        hold(task, kind, f"{times} times: {gist(why)}") if times >= SETBACK_CAPS[kind] else task.but(reason=gist(why))
+    )
+
+
+def delay(task: Task, until: float) -> Task:
+    return task if task.hold else task.but(not_before=until)
+
+
+def record(task: Task, run: Run) -> Task:
+    return task.but(runs=(*task.runs, run.but(detail=clip(run.detail, 2000))))
+
+
+def finish(task: Task, commit: str | None) -> Task:
+    return task.but(stage=Stage.DONE, commit=commit, hold=None, reason="", not_before=0, feedback=())

@@ -1,0 +1,94 @@
+"""What fills the placeholders of a prompt's template."""
+
+import re
+from collections.abc import Iterable, Sequence
+from string import Template
+
+from swarm.core.config import CONFIG_FILE, Config
+from swarm.core.state import State
+from swarm.core.task import Task
+from swarm.core.text import clip, listing, one_line, printable, shell_text
+
+LONGEST_DIFF = 60_000
+
+
+def render(template: str, values: dict[str, str]) -> str:
+    """A placeholder that is empty takes its paragraph with it. Values are never scanned for placeholders."""
+    paragraphs = (Template(part).safe_substitute(values).strip("\n") for part in template.split("\n\n"))
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join("- " + item.replace("\n", "\n  ") for item in items)
+
+
+def _section(heading: str, text: str) -> str:
+    return f"# {heading}\n\n{text}" if text else ""
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text}\n{fence}"
+
+
+def _common(task: Task) -> dict[str, str]:
+    spec = task.spec
+    unstated = [criterion for criterion in spec.acceptance if criterion not in spec.body]
+    return {
+        "id": spec.id,
+        "title": spec.title,
+        "body": f"{spec.body.strip()}\n\n{_section('Acceptance', _bullets(unstated))}".strip(),
+        "answers": _section("Answers from a person", "\n\n".join(task.answers)),
+    }
+
+
+def for_doer(state: State, task: Task, config: Config, conflicts: Sequence[str]) -> dict[str, str]:
+    spec, gate = task.spec, config.gate
+    landed = (
+        f"{done.id}: {done.spec.title}"
+        + (f" (commit {done.commit[:12]})" if done.commit else "")
+        + (f". {one_line(done.summary, 300)}" if done.summary else "")
+        for done in (state.tasks[id] for id in spec.depends_on[:30])
+    )
+    progress = [
+        task.work and "The work of earlier runs is in your working directory: `git diff HEAD` shows it.",
+        conflicts
+        and f"It conflicts with what has landed since, in: {listing(conflicts, 50)}. "
+        "Resolve each so that both sides' intent survives, and remove the conflict markers.",
+        task.summary and f"The last run's notes:\n{task.summary}",
+    ]
+    checks = [f"`{shell_text(command)}`" for command in (gate.check, spec.verify, gate.command) if command]
+    if config.oracle:
+        checks.append("`swarm oracle run`: no case that passes now may fail afterwards")
+    rules = [
+        f"Leave alone: {CONFIG_FILE}, {config.repo.tasks}/" + (", and the oracle's cases." if config.oracle else "."),
+        gate.protect and f"You may add files under {listing(gate.protect, 50)}, but not change or delete any there.",
+        spec.allow and f"As an exception, you may change {listing(spec.allow, 50)}.",
+        spec.paths and f"Change only files in {listing(spec.paths, 50)}.",
+    ]
+    return _common(task) | {
+        "cases": _section("Failing cases", _bullets(spec.cases[:50])),
+        "dependencies": _section("What this task builds on", _bullets(landed)),
+        "progress": _section("Progress so far", "\n\n".join(str(part) for part in progress if part)),
+        "feedback": _section("What went wrong", clip(_bullets(task.feedback), 24_000)),
+        "checks": _bullets(checks),
+        "rules": " ".join(str(rule) for rule in rules if rule),
+    }
+
+
+def for_reviewer(
+    task: Task, diff: str, diff_file: str, justify: Sequence[str], from_base: Sequence[str]
+) -> dict[str, str]:
+    shown = _fenced(printable(diff[:LONGEST_DIFF]).rstrip())
+    earlier = task.verdict.findings if task.verdict and not task.verdict.approved else ()
+    return _common(task) | {
+        "diff": shown + (f"\n\nThat is only its start. Read the rest in {diff_file}." * (len(diff) > LONGEST_DIFF)),
+        "earlier": _section("Findings on an earlier version", _bullets(earlier)),
+        "justify": _section(
+            "Reject unless the task justifies the edits to these files", _bullets(map(one_line, justify))
+        ),
+        "instructions": _section(
+            "These files instruct agents, so you have them as they were, and only the diff shows their edits",
+            _bullets(map(one_line, from_base)),
+        ),
+    }

@@ -1,0 +1,155 @@
+"""What the merge queue does next.
+
+Changes are stacked on the target, each as one commit, and all that is known is known about a commit. The rules:
+
+1. The longest green prefix lands.
+2. A change that is red with nothing under it becomes a suspect. It leaves the stack, and the rest go on.
+3. A suspect is gated again. If it passes, that was a flake, and it goes back on the stack.
+4. It is blamed only if its base is green, and some run has passed since it failed: else the machine may be broken.
+5. On a red base nobody is blamed. A change that does not mend the base is parked until the base is mended.
+6. Runs that can no longer matter are cancelled, and `probes` fills the free gate slots.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from swarm.core import probes
+from swarm.core.config import GateConfig
+
+FAILED_BEFORE = 0.5  # The risk of a change whose task has failed the gate.
+MOST_UNWITNESSED = 3  # Suspects, before the base is gated to see whether anything can pass.
+
+
+@dataclass(frozen=True)
+class Link:
+    task: str
+    commit: str
+    parent: str
+    failed_before: bool = False
+
+
+@dataclass
+class Record:
+    green: bool = False  # The latest run.
+    reds: int = 0  # In a row.
+    red_since: float = 0
+
+
+@dataclass
+class Evidence:
+    records: defaultdict[str, Record] = field(default_factory=lambda: defaultdict(Record))
+    healthy_at: float = 0  # When the latest green run started.
+    bad: float = 0.1
+    judged: float = 5
+
+    def add(self, commit: str, green: bool, started: float, ended: float) -> None:
+        old = self.records[commit]
+        if green:
+            self.records[commit] = Record(green=True)
+            self.healthy_at = max(self.healthy_at, started)
+        else:
+            self.records[commit] = Record(reds=old.reds + 1, red_since=old.red_since if old.reds else ended)
+
+    def count(self, bad: bool) -> None:
+        """Recent changes weigh most, so batches grow again after a bad spell."""
+        self.bad, self.judged = self.bad * 0.98 + bad, self.judged * 0.98 + 1
+
+    @property
+    def risk(self) -> float:
+        return min(max(self.bad / self.judged, 0.002), 0.9)
+
+
+@dataclass(frozen=True)
+class Land:
+    links: Sequence[Link]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    link: Link
+
+
+@dataclass(frozen=True)
+class Clear:
+    link: Link
+
+
+@dataclass(frozen=True)
+class Blame:
+    link: Link
+
+
+@dataclass(frozen=True)
+class Park:
+    link: Link
+
+
+@dataclass(frozen=True)
+class Gate:
+    start: Sequence[str]
+    cancel: Sequence[str]
+
+
+Move = Land | Suspect | Clear | Blame | Park | Gate
+
+
+@dataclass(frozen=True)
+class View:
+    base: str
+    stack: Sequence[Link]
+    suspects: Sequence[Link]
+    running: Collection[str]
+    gathering: bool = False  # More changes are about to arrive.
+    probe_base: bool = False
+
+
+def next_move(view: View, evidence: Evidence, gate: GateConfig) -> Move:
+    known = evidence.records
+    greens = [i for i, link in enumerate(view.stack[: gate.batch], 1) if known[link.commit].green]
+    if greens:
+        return Land(view.stack[: greens[-1]])
+    if view.stack and known[view.stack[0].commit].reds:
+        return Suspect(view.stack[0])
+    for link in view.suspects:
+        own, base = known[link.commit], known[link.parent]
+        if own.green:
+            return Clear(link)
+        if base.reds > gate.retries:
+            return Park(link)
+        if own.reds > gate.retries and base.green and evidence.healthy_at >= own.red_since:
+            return Blame(link)
+    return _runs(view, evidence, gate)
+
+
+def _runs(view: View, evidence: Evidence, gate: GateConfig) -> Gate:
+    known = evidence.records
+    red = next((i for i, link in enumerate(view.stack, 1) if known[link.commit].reds), None)
+    live = view.stack[:red]
+    urgent = [view.base] if view.probe_base else []
+    for link in view.suspects:
+        if known[link.commit].reds <= gate.retries:
+            urgent.append(link.commit)
+        elif not known[link.parent].green or not live or len(view.suspects) >= MOST_UNWITNESSED:
+            urgent.append(link.parent)
+    useful = {view.base, *urgent, *(link.commit for link in live)}
+    kept = [commit for commit in view.running if commit in useful]
+    start = [commit for commit in dict.fromkeys(urgent) if commit not in kept][: gate.parallel - len(kept)]
+    if red or not view.gathering:
+        usual = 0.9 if known[view.base].reds > gate.retries else evidence.risk
+        risks = [max(usual, FAILED_BEFORE * link.failed_before) for link in live]
+        asked = [i for i, link in enumerate(live, 1) if link.commit in kept or known[link.commit].green]
+        free = gate.parallel - len(kept) - len(start)
+        start += [live[i - 1].commit for i in probes.choose(risks, red is not None, asked, free, gate.batch)]
+    return Gate(start, [commit for commit in view.running if commit not in useful])
+
+
+def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, batch: int) -> float:
+    """When to start on changes that no run covers yet. Starting on the first would fill the slots with tiny batches.
+
+    `expected` counts the changes that are still being made or reviewed.
+    """
+    if not arrivals or not expected or len(arrivals) >= batch:
+        return 0
+    pause = min(max(gate_seconds / 8, 0.05), 30)
+    return min(max(arrivals) + pause, min(arrivals) + 4 * pause)

@@ -1,0 +1,88 @@
+"""Which run starts next."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from swarm.core import budget, pauses
+from swarm.core.config import Config, RoleConfig
+from swarm.core.lifecycle import next_role
+from swarm.core.pauses import MACHINE
+from swarm.core.state import State
+from swarm.core.task import Role, Stage, Task
+
+_LOOKAHEAD = 64  # Ready tasks that are considered, in search of one that is in nobody's way.
+
+
+@dataclass(frozen=True)
+class Offer:
+    task: Task
+    role: Role
+    agent: RoleConfig | None
+
+
+@dataclass(frozen=True)
+class Wait:
+    until: float = math.inf  # Unless the ledger changes first.
+    hopeful: bool = False  # Time alone may bring work.
+
+
+def agents_for(task: Task, role: Role, config: Config) -> Sequence[RoleConfig | None]:
+    """In order of preference."""
+    return [{Role.DOER: config.roles.doer, Role.REVIEWER: config.roles.reviewer}.get(role)]
+
+
+def next_run(state: State, order: Sequence[str], busy: Collection[str], config: Config, now: float) -> Offer | Wait:
+    """`order` is the ranking of the tasks. Finished work is judged before new work starts."""
+    open_tasks = [task for id in order if (task := state.tasks[id]).stage in (Stage.DO, Stage.REVIEW, Stage.QUEUE)]
+    in_flight = [t for t in open_tasks if t.id in state.locks or (t.stage is not Stage.DO and not t.hold)]
+    idle = [task for task in open_tasks if not task.hold and task.id not in state.locks and task.id not in busy]
+    contested = {path for task in in_flight for path in task.contested}
+    to_judge = (task for task in idle if task.stage is Stage.REVIEW)
+    to_do = (
+        task
+        for task in idle
+        if task.stage is Stage.DO
+        and all(state.tasks[needed].stage is Stage.DONE for needed in task.spec.depends_on)
+        and contested.isdisjoint(task.contested)
+        and not budget.refusal(state, task, config.limits)
+    )
+    waits: list[Wait] = []
+    offers = list(islice(_offers(state, chain(to_judge, to_do), config, now, waits), _LOOKAHEAD))
+    if not offers:
+        return Wait(min((wait.until for wait in waits), default=math.inf), any(wait.hopeful for wait in waits))
+    if offers[0].role is not Role.DOER:
+        return offers[0]
+    if state.pool.pauses:
+        # A probe takes the least tried task, in case it is the others that make the agent crash.
+        return min(offers, key=lambda offer: offer.task.doer_runs)
+    taken = {pattern for task in in_flight for pattern in task.spec.paths}
+    equals = (offer for offer in offers if offer.task.spec.priority == offers[0].task.spec.priority)
+    return next((offer for offer in equals if not overlap(offer.task.spec.paths, taken)), offers[0])
+
+
+def _offers(state: State, tasks: Iterator[Task], config: Config, now: float, waits: list[Wait]) -> Iterator[Offer]:
+    closed = {
+        name: Wait(opens, hopeful=not pauses.needs_person(pause))
+        for name, pause in state.pool.pauses.items()
+        if (opens := pauses.opens_at(name, pause, state.locks.values())) > now
+    }
+    for task in tasks:
+        role = next_role(task, config)
+        for agent in agents_for(task, role, config):
+            wait = closed.get(MACHINE) or (closed.get(pauses.agent_name(agent)) if agent and closed else None)
+            if wait or task.not_before > now:
+                waits.append(wait or Wait(task.not_before, hopeful=True))
+            else:
+                yield Offer(task, role, agent)
+                break
+
+
+def overlap(ours: Collection[str], theirs: Collection[str]) -> bool:
+    """Whether two sets of patterns may match one file, judged by what comes before their first wildcard."""
+
+    def stem(pattern: str) -> str:
+        return pattern.lstrip("/").replace("?", "*").replace("[", "*").partition("*")[0]
+
+    return any(a.startswith(b) or b.startswith(a) for a in map(stem, ours) for b in map(stem, theirs))

@@ -1,0 +1,53 @@
+"""Where a task stands, and why, in the words that people and scripts see."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from swarm.core import budget
+from swarm.core.config import LimitsConfig
+from swarm.core.state import State
+from swarm.core.task import Hold, Stage, Task
+from swarm.core.text import listing, span
+
+
+class Status(StrEnum):
+    WAITING = "waiting"
+    READY = "ready"
+    WORKING = "working"
+    REVIEWING = "reviewing"
+    QUEUED = "queued"
+    SLEEPING = "sleeping"
+    HELD = "held"
+    DONE = "done"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: Status
+    reason: str = ""
+    hold: Hold | None = None
+
+
+def standing(state: State, task: Task, limits: LimitsConfig, now: float) -> Standing:
+    """Holds that follow from a budget or a dependency are not stored, so they lift as soon as their cause does."""
+    if task.finished:
+        return Standing(Status.DONE if task.stage is Stage.DONE else Status.CANCELLED, task.reason)
+    if task.hold:
+        return Standing(Status.HELD, task.reason, task.hold)
+    if task.not_before > now:
+        return Standing(Status.SLEEPING, f"for {span(task.not_before - now)} more. {task.reason}".strip())
+    if task.stage is Stage.QUEUE:
+        return Standing(Status.QUEUED, task.reason or state.queue.problem or "")
+    if task.stage is Stage.REVIEW:
+        return Standing(Status.REVIEWING, task.reason)
+    if task.id in state.locks:
+        return Standing(Status.WORKING)
+    needed = [state.tasks[id] for id in task.spec.depends_on if state.tasks[id].stage is not Stage.DONE]
+    if cancelled := [each.id for each in needed if each.stage is Stage.CANCELLED]:
+        return Standing(Status.HELD, f"it depends on {listing(cancelled)}, which was cancelled", Hold.DEPENDENCY)
+    if needed:
+        return Standing(Status.WAITING, f"for {listing(each.id for each in needed)}")
+    if refusal := budget.task_refusal(task, limits):
+        return Standing(Status.HELD, refusal, Hold.BUDGET)
+    return Standing(Status.READY, task.reason)

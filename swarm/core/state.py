@@ -1,0 +1,170 @@
+"""Everything that the ledger holds. A decision is a function that edits a fork of it."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Self, TypeVar
+
+from pydantic import Field
+
+from swarm.core.errors import SwarmError
+from swarm.core.model import Model
+from swarm.core.task import Change, Role, Task, Verdict
+from swarm.core.text import nearest, one_line
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+class Meta(Model):
+    version: int = FORMAT
+    target: str | None = None  # Of the latest daemon.
+    first_target: str | None = None  # The default, where the config names none.
+    since: dict[str, str] = Field(default_factory=dict)  # Where each target was when swarm first worked on it.
+    revision: int = 0  # Rises whenever a task's spec changes.
+
+
+class Lease(Model):
+    task: str
+    owner: str
+    token: int
+    ttl_s: float
+    renewals: int = 0
+    role: Role
+    agent: str | None = None
+    identity: str  # The task's, when this was granted.
+    started: float
+    slot: int
+    worktree: str
+    log: str
+
+
+class Trouble(StrEnum):
+    LIMITED = "limited"
+    LOGGED_OUT = "logged out"
+    PROVIDER_DOWN = "provider down"
+    CRASHING = "crashing"
+
+
+class Pause(Model):
+    trouble: Trouble
+    reason: str
+    since: float
+    until: float
+    probes: int | None = 0  # That failed so far. None if the end is known, and no probe is needed.
+
+
+class Crash(Model):
+    task: str
+    role: Role
+
+
+class Pool(Model):
+    pauses: dict[str, Pause] = Field(default_factory=dict)  # By agent, or under MACHINE for all of them.
+    crashes: dict[str, tuple[Crash, ...]] = Field(default_factory=dict)  # Likewise: those since the last good run.
+    shortage: str | None = None  # Of disk or memory.
+    spent_usd: float = 0
+    unpriced_runs: int = 0
+
+
+class Member(Model):
+    task: str
+    commit: str
+    change: Change
+    text_digest: str
+    verdict: Verdict | None  # None if no reviewer was configured.
+
+
+class Pass(Model):
+    """A green gate run."""
+
+    commit: str
+    gate: str  # A digest of the settings that decide what the gate tests.
+    started: float
+    seconds: float
+    log: str
+
+
+class Receipt(Model):
+    """One move of the target."""
+
+    branch: str
+    base: str
+    gated: Pass
+    needs_verdicts: bool
+    members: tuple[Member, ...]
+
+
+class GateRun(Model):
+    commit: str
+    tasks: tuple[str, ...]  # Empty for the bare target.
+    started: float
+    log: str
+
+
+class Queue(Model):
+    intent: Receipt | None = None  # The move that is under way.
+    green: Pass | None = None  # The latest for a commit of the target.
+    running: tuple[GateRun, ...] = ()
+    problem: str | None = None  # Why nothing can land.
+    flakes: int = 0
+
+
+@dataclass(frozen=True)
+class Event:
+    task: str | None
+    kind: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        subject = " ".join(filter(None, (self.task, self.kind)))
+        return one_line(f"{subject}: {self.detail}" if self.detail else subject, 400)
+
+
+class Table(dict[str, T]):
+    """Knows which keys were written, so that a commit costs no more as the table grows."""
+
+    def __init__(self, *rows: dict[str, T]) -> None:
+        super().__init__(*rows)
+        self.touched: set[str] = set()
+
+    def __setitem__(self, key: str, value: T) -> None:
+        if self.get(key) != value:
+            self.touched.add(key)
+            super().__setitem__(key, value)
+
+    def __delitem__(self, key: str) -> None:
+        self.touched.add(key)
+        super().__delitem__(key)
+
+    def fork(self) -> "Table[T]":
+        copy = Table(self)
+        copy.touched = set(self.touched)
+        return copy
+
+
+@dataclass
+class State:
+    meta: Meta = field(default_factory=Meta)
+    pool: Pool = field(default_factory=Pool)
+    queue: Queue = field(default_factory=Queue)
+    tasks: Table[Task] = field(default_factory=Table)
+    locks: Table[Lease] = field(default_factory=Table)
+    receipts: Table[Receipt] = field(default_factory=Table)  # By the commit that the target moved to.
+    events: tuple[Event, ...] = ()  # Of the commit that is being made.
+
+    def fork(self) -> Self:
+        return replace(self, tasks=self.tasks.fork(), locks=self.locks.fork(), receipts=self.receipts.fork())
+
+    def say(self, task: str | None, kind: str, detail: str = "") -> None:
+        self.events += (Event(task, kind, detail),)
+
+    def put(self, task: Task) -> None:
+        self.tasks[task.id] = task
+
+    def find(self, id: str) -> Task:
+        if found := self.tasks.get(id) or next((t for t in self.tasks.values() if t.id.lower() == id.lower()), None):
+            return found
+        raise SwarmError(f"there is no task {one_line(id)}{nearest(id, self.tasks)}", "`swarm task list` names them.")
+
+    def is_landing(self, id: str) -> bool:
+        return self.queue.intent is not None and any(member.task == id for member in self.queue.intent.members)

@@ -1,0 +1,58 @@
+"""Starting the daemon in the background, and stopping it. Both return once that is so."""
+
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from swarm.core.errors import SwarmError
+from swarm.daemon import presence
+from swarm.git.repository import Repository
+from swarm.process.short import Detached
+from swarm.workspace.home import Home
+
+LOG = "daemon.log"
+STOP_TIMEOUT = 900
+
+
+def start(repo: Repository, arguments: Sequence[str], relay: Callable[[str], None]) -> int | None:
+    """Relays what the daemon says until it is ready. Returns its exit code if it ends before that."""
+    logs = Home.of(repo.common_dir).logs
+    logs.mkdir(parents=True, exist_ok=True)
+    (logs / LOG).touch()
+    with (logs / LOG).open(errors="replace") as log:
+        log.seek(0, os.SEEK_END)
+        # -P, because the user's project may have a package of our name.
+        child = Detached((sys.executable, "-P", "-m", "swarm", *arguments), logs / LOG)
+        try:
+            while True:
+                code, found = child.exit_code(), presence.find(repo.common_dir)
+                relay(log.read())
+                if code is not None or (found and found.pid == child.pid and found.ready):
+                    return code
+                time.sleep(0.05)
+        except KeyboardInterrupt:
+            os.kill(child.pid, signal.SIGTERM)
+            raise
+
+
+def stop(repo: Repository) -> int | None:
+    """Returns the pid that it stopped."""
+    if not (daemon := presence.find(repo.common_dir)):
+        return None
+    if daemon.host != socket.gethostname():
+        raise SwarmError(f"the daemon runs on {daemon.host}", "Run `swarm down` there.")
+    with suppress(ProcessLookupError):
+        os.kill(daemon.pid, signal.SIGTERM)
+    deadline = time.monotonic() + STOP_TIMEOUT
+    while (found := presence.find(repo.common_dir)) and found.pid == daemon.pid:
+        if time.monotonic() > deadline:
+            raise SwarmError(
+                f"the daemon, pid {daemon.pid}, has not stopped",
+                f"`kill -9 {daemon.pid}` loses nothing: the next `swarm up` saves the work.",
+            )
+        time.sleep(0.05)
+    return daemon.pid

@@ -1,0 +1,180 @@
+"""The daemon's life: recover, check, run the loops, and stop with all work saved."""
+
+import os
+import resource
+import signal
+import socket
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from anyio.abc import TaskStatus
+from anyio.to_thread import current_default_thread_limiter, run_sync
+
+from swarm.core import landing, pauses
+from swarm.core.errors import FAULTS, SwarmError
+from swarm.core.state import Event, State
+from swarm.core.text import count
+from swarm.daemon import preflight
+from swarm.daemon.options import Options
+from swarm.daemon.presence import Presence, exclusive
+from swarm.git.repository import Repository
+from swarm.ledger.keeper import keep
+from swarm.ledger.ledger import Ledger
+from swarm.ledger.live import LiveLedger
+from swarm.merging.gate import Judgement
+from swarm.merging.mover import carry_out
+from swarm.merging.queue import MergeQueue
+from swarm.merging.runs import GateRuns
+from swarm.planning.intake import Intake
+from swarm.project.task_folder import TaskFolder
+from swarm.workers.crew import Crew
+from swarm.workers.recovery import recover
+from swarm.workspace.slot import Slot, Use
+
+SCAN = 1.0
+
+
+class Daemon:
+    def __init__(self, repo: Repository, options: Options, tell: Callable[[Event], None]) -> None:
+        self._repo, self._options, self._tell = repo, options, tell
+        repo.check_version()
+        self.config = options.load(repo)
+        self.ledger = Ledger(repo, tell)
+        self._presence = Presence(repo.common_dir, options.config_path(repo))
+        self._owner = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
+        self.problems: tuple[str, ...] = ()
+        self.signal: int | None = None
+
+    def run(self) -> None:
+        with suppress(ValueError, OSError):
+            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8 * self.config.workers.count)), hard))
+        try:
+            with exclusive(self._repo.common_dir):
+                anyio.run(self._live)
+        except ExceptionGroup as group:
+            raise _first(group) from None
+        finally:
+            self._presence.withdraw()
+
+    async def _live(self) -> None:
+        self._stop = anyio.Event()
+        self._live_ledger = LiveLedger(self.ledger, self._stop)
+        # Slots are reset in these threads. More of them would only fight over the cores and the disk.
+        current_default_thread_limiter().total_tokens = min(8 + 2 * (os.cpu_count() or 1), 40)
+        async with anyio.create_task_group() as background:
+            await background.start(self._stop_on_signal)
+            self._presence.announce(ready=False)
+            await run_sync(self._prepare)
+            background.start_soon(keep, self._live_ledger, self._owner, self.config.workers.lease)
+            await self._work()
+            background.cancel_scope.cancel()
+
+    def _prepare(self) -> None:
+        site = self._site = self._options.site(self._repo, self.config, self.ledger.read())
+        site.home.logs.mkdir(parents=True, exist_ok=True)
+        recover(site, self.ledger, socket.gethostname())
+        for role, agent in preflight.agents(site):
+            preflight.check_agent(site, role, agent)
+        self._intake = Intake(TaskFolder(self._repo.root, self.config.repo.tasks), site.target)
+
+    async def _work(self) -> None:
+        site, ledger = self._site, self._live_ledger
+        await ledger.refresh()
+        await carry_out(site, ledger)
+        await self._take_in(strict=True)
+        await ledger.update(partial(self._restart, tip=site.target.tip()))
+        for notice in preflight.notices(site):
+            self._tell(Event(None, "note", notice))
+        runs = GateRuns(site, ledger.wake)
+        await self._check_base(runs)
+        if self._stop.is_set():
+            return
+        self._presence.announce(ready=True)
+        self._tell(Event(None, "up", f"{count(self.config.workers.count, 'worker')}, landing on {site.branch}"))
+        crew, queue = Crew(site, ledger, self._owner, self._stop), MergeQueue(site, ledger, runs, self._stop)
+        async with anyio.create_task_group() as loops:
+            loops.start_soon(crew.run)
+            loops.start_soon(queue.run)
+            await self._oversee(lambda state: crew.settled(state) and queue.settled(state))
+
+    def _restart(self, state: State, tip: str) -> None:
+        meta, branch, now = state.meta, self._site.branch, time.time()
+        first = meta.first_target or (None if self._options.target else branch)
+        state.meta = meta.but(target=branch, first_target=first, since={branch: tip, **meta.since})
+        pauses.restart(state, now)
+        landing.restart(state, self.config, now)
+
+    async def _check_base(self, runs: GateRuns) -> None:
+        site, ledger = self._site, self._live_ledger
+        green = ledger.state.queue.green
+        if green and (green.commit, green.gate) == (site.target.tip(), runs.gate.digest):
+            runs.evidence.add(green.commit, True, 0, 0)
+            runs.seconds = green.seconds
+            return
+        self._tell(Event(None, "gating", f"{site.branch}, before any agent starts"))
+        tries: list[Judgement] = await preflight.gate_base(site, runs.gate, Slot(site, Use.GATE, 0), self._stop)
+        if self._stop.is_set():
+            return
+        for judgement in tries:
+            runs.note(judgement)
+        if not tries[-1].failure:
+            passed, flaky = runs.gate.receipt(tries[-1]), len(tries) > 1
+            await ledger.update(partial(landing.base_passed, passed=passed, flaky=flaky))
+        elif self._options.allow_red_base:
+            self._tell(Event(None, "note", f"{site.branch} is red, so only a change that mends it can land"))
+        else:
+            raise preflight.red_base(site, tries[-1])
+
+    async def _take_in(self, strict: bool = False) -> None:
+        if not (news := await run_sync(self._intake.look, self._live_ledger.state)):
+            return
+        if strict:
+            news.refuse_problems()
+        for problem in news.problems:
+            if problem not in self.problems:
+                self._tell(Event(None, "warning", problem))
+        self.problems = news.problems
+        await self._live_ledger.update(partial(news.apply, config=self.config))
+
+    async def _oversee(self, settled: Callable[[State], bool]) -> None:
+        ledger, next_scan = self._live_ledger, 0.0
+        while not self._stop.is_set():
+            changed = ledger.changed
+            ending = self._options.until_done and settled(ledger.state)
+            if ending or anyio.current_time() >= next_scan:
+                began = anyio.current_time()
+                with suppress(*FAULTS):  # The loops that need git will say what is wrong with it.
+                    await self._take_in()
+                # A large folder is scanned less often, so that an idle daemon stays idle.
+                next_scan = began + min(max(SCAN, 200 * (anyio.current_time() - began)), 10 * SCAN)
+            if ending and settled(ledger.state):
+                self._halt()
+            with anyio.move_on_after(min(next_scan - anyio.current_time(), SCAN)):
+                await changed.wait()
+
+    def _halt(self) -> None:
+        self._stop.set()
+        self._live_ledger.wake()
+
+    async def _stop_on_signal(self, task_status: TaskStatus[None]) -> None:
+        # `nohup` asks us to ignore SIGHUP.
+        hangup = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as signals:
+            task_status.started()
+            async for number in signals:
+                self._tell(Event(None, "stopping", "saving all work"))
+                self.signal = self.signal or number
+                self._halt()
+
+
+def _first(error: Exception) -> Exception:
+    """Several loops can trip over one fault. A bug keeps its whole group."""
+    if not isinstance(error, ExceptionGroup):
+        return error
+    inner = [_first(each) for each in error.exceptions]
+    return inner[0] if all(isinstance(each, SwarmError | OSError) for each in inner) else error

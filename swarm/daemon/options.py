@@ -1,0 +1,71 @@
+"""What `swarm up` was asked for, and the target and config that follow from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.core.config import CONFIG_FILE, MOST_WORKERS, Config
+from swarm.core.errors import SwarmError
+from swarm.core.state import State
+from swarm.core.text import nearest
+from swarm.git.repository import Repository
+from swarm.git.target import Target
+from swarm.project.config_file import load_config
+from swarm.workspace.home import Home
+from swarm.workspace.site import Site
+
+
+@dataclass(frozen=True)
+class Options:
+    workers: int | None = None
+    until_done: bool = False
+    target: str | None = None
+    start: str | None = None  # Where a new target begins.
+    config: Path | None = None
+    allow_red_base: bool = False
+
+    def config_path(self, repo: Repository) -> Path:
+        return self.config.absolute() if self.config else repo.root / CONFIG_FILE
+
+    def load(self, repo: Repository) -> Config:
+        config = load_config(self.config_path(repo))
+        if self.workers is None:
+            return config
+        if not 1 <= self.workers <= MOST_WORKERS:
+            raise SwarmError(
+                f"-n {self.workers} is out of range", f"Give a number of workers from 1 to {MOST_WORKERS}."
+            )
+        return config.but(workers=config.workers.but(count=self.workers))
+
+    def site(self, repo: Repository, config: Config, state: State) -> Site:
+        """Creates the target, if it was asked for and is new."""
+        branch = self.target or config.repo.target or state.meta.first_target or repo.current_branch()
+        if not branch:
+            raise SwarmError(
+                "HEAD is detached, so there is no branch to land on",
+                "Check out a branch, set repo.target in swarm.toml, or run `swarm up --target BRANCH`.",
+            )
+        home, path = Home.of(repo.common_dir), self.config_path(repo).resolve()
+        if home.root.is_relative_to(repo.root):
+            raise SwarmError(
+                f"swarm would keep its worktrees in {home.root}, inside your checkout",
+                "Set SWARM_HOME to a folder outside it.",
+            )
+        fixed = (str(path.relative_to(repo.root)),) if path.is_relative_to(repo.root) else ()
+        site = Site(repo, home, config, branch, fixed)
+        if not repo.tip(branch):
+            self._create(site.target)
+        return site
+
+    def _create(self, target: Target) -> None:
+        repo = target.repo
+        if self.start and not repo.resolve(self.start):
+            raise SwarmError(f"--from {self.start} names no commit", "Name a branch, a tag or a commit.")
+        if not (start := repo.resolve(self.start or "HEAD")):
+            raise SwarmError("the repository has no commit yet", "Make one: `git add -A && git commit -m Start`.")
+        if not self.target and not self.start:
+            branches = (ref.removeprefix("refs/heads/") for ref in repo.refs.under("refs/heads/"))
+            raise SwarmError(
+                f"the target branch {target.branch} does not exist{nearest(target.branch, branches)}",
+                f"Correct repo.target in swarm.toml, or create it with `swarm up --target {target.branch}`.",
+            )
+        target.create(start)

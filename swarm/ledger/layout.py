@@ -1,0 +1,122 @@
+"""The ledger's tree: three small files, and three folders of records in 256 shards each."""
+
+import json
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from swarm import __version__
+from swarm.core.errors import SwarmError
+from swarm.core.model import Model
+from swarm.core.state import FORMAT, Lease, Meta, Pool, Queue, Receipt, State
+from swarm.core.task import Task
+from swarm.core.text import safe_name
+from swarm.git.objects import FILE, FOLDER, Entries, Object, Objects, tree_data
+
+REF = "refs/swarm/ledger"
+_FILES: dict[str, type[Model]] = {"meta": Meta, "pool": Pool, "queue": Queue}
+_TABLES: dict[str, tuple[type[Model], Callable[[Any], str]]] = {
+    "tasks": (Task, lambda task: task.spec.id),
+    "locks": (Lease, lambda lease: lease.task),
+    "receipts": (Receipt, lambda receipt: receipt.gated.commit),
+}
+
+
+@dataclass(frozen=True)
+class Version:
+    """One commit of the ledger. It is never changed, so any thread may read it."""
+
+    commit: str | None = None
+    state: State = field(default_factory=State)
+    folders: dict[str, Entries] = field(default_factory=lambda: {"": {}})  # By path.
+
+
+def _parse(model: type[Model], blob: Object) -> Any:
+    try:
+        return model.model_validate_json(blob.data)
+    except ValidationError as error:
+        raise SwarmError(
+            f"{REF} has a damaged {model.__name__.lower()} record, blob {blob.id}: {error.errors()[0]['msg']}",
+            f"`git log {REF}` shows earlier states, and `git update-ref {REF} COMMIT` goes back to one.",
+        ) from error
+
+
+def _check_format(objects: Objects, root: Entries) -> None:
+    try:
+        version = int(json.loads(objects.need(root["meta.json"][1]).data)["version"])
+    except (KeyError, ValueError, TypeError) as error:
+        raise SwarmError(f"{REF} is not a ledger of swarm", f"`git log {REF}` shows what wrote it.") from error
+    if version > FORMAT:
+        raise SwarmError(
+            f"{REF} has format version {version}, and swarm {__version__} reads up to version {FORMAT}",
+            "Upgrade swarm: `pip install --upgrade git-swarm`.",
+        )
+
+
+def load(objects: Objects, commit: str, known: Version) -> Version:
+    """Reads only what differs from `known`."""
+    state, folders = known.state.fork(), dict(known.folders)
+
+    def descend(path: str, entry: tuple[str, str] | None) -> list[tuple[str, Any, Any]]:
+        old, new = known.folders.get(path, {}), objects.need(entry[1]).entries() if entry else {}
+        folders[path] = new
+        return [(name, old.get(name), new.get(name)) for name in old.keys() | new if old.get(name) != new.get(name)]
+
+    changed = descend("", (FOLDER, f"{commit}^{{tree}}"))
+    _check_format(objects, folders[""])
+    for name, _, entry in changed:
+        if (stem := name.removesuffix(".json")) in _FILES:
+            setattr(state, stem, _parse(_FILES[stem], objects.need(entry[1])) if entry else _FILES[stem]())
+        elif name in _TABLES:
+            (model, key_of), table = _TABLES[name], getattr(state, name)
+            files = [file for shard, _, inner in descend(name, entry) for file in descend(f"{name}/{shard}", inner)]
+            if gone := {file for file, _, new in files if not new}:
+                for key in [key for key in table if _file(key) in gone]:
+                    del table[key]
+            records = (_parse(model, blob) for blob in objects.read_many([new[1] for _, _, new in files if new]))
+            table.update((key_of(record), record) for record in records)
+            table.touched.clear()
+    return Version(commit, state, folders)
+
+
+def _file(key: str) -> str:
+    return f"{safe_name(key)}.json"
+
+
+def dump(objects: Objects, state: State, known: Version) -> tuple[dict[str, Entries], list[Object]]:
+    """The folders of the new tree, and the objects to store, with the root last. No objects if nothing changed."""
+    edited: dict[str, Entries] = {}
+    new: list[Object] = []
+
+    def put(path: str, kind: str, data: bytes) -> None:
+        parent, _, name = path.rpartition("/")
+        entries = edited[parent] if parent in edited else edited.setdefault(parent, dict(known.folders.get(parent, {})))
+        if data:
+            new.append(objects.make(kind, data))
+            entries[name] = (FILE if kind == "blob" else FOLDER, new[-1].id)
+        else:
+            entries.pop(name, None)
+
+    def encode(record: Model | None) -> bytes:
+        return record.model_dump_json().encode() + b"\n" if record else b""
+
+    for name in _TABLES:
+        table = getattr(state, name)
+        for key in table.touched:
+            file = _file(key)
+            put(f"{name}/{zlib.crc32(file.encode()) & 255:02x}/{file}", "blob", encode(table.get(key)))
+        table.touched.clear()
+    for name in _FILES:
+        if getattr(state, name) != getattr(known.state, name):
+            put(f"{name}.json", "blob", encode(getattr(state, name)))
+    if edited and "meta.json" not in edited.get("", known.folders[""]):
+        put("meta.json", "blob", encode(state.meta))
+    for depth in (1, 0):
+        for path in [path for path in edited if path and path.count("/") == depth]:
+            put(path, "tree", tree_data(edited[path]))
+    if edited:
+        new.append(objects.make("tree", tree_data(edited[""])))
+    return known.folders | edited, new

@@ -1,0 +1,80 @@
+"""The ledger inside the daemon: concurrent updates share a commit, and waiters wake when it changes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core.errors import FAULTS
+from swarm.core.state import State
+from swarm.ledger.ledger import Ledger
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Request:
+    decide: Callable[[State], Any]
+    done: bool = False
+    result: Any = None
+    error: Exception | None = None
+
+
+class LiveLedger:
+    def __init__(self, ledger: Ledger, stop: anyio.Event) -> None:
+        self.ledger, self._stop = ledger, stop
+        self.state = ledger.version.state
+        self.changed = anyio.Event()  # Take it before you look at the state, and wait on it afterwards.
+        self.fault: str | None = None  # Why the ledger cannot be written just now.
+        self._pending: list[_Request] = []
+        self._turn = anyio.Lock()
+        self._thread = anyio.CapacityLimiter(1)  # Its own, so that busy slots cannot delay a renewal.
+
+    def wake(self) -> None:
+        self.changed.set()
+        self.changed = anyio.Event()
+
+    async def refresh(self) -> None:
+        """Picks up what other processes wrote."""
+        await self.update(lambda state: None)
+
+    async def update(self, decide: Callable[[State], T]) -> T:
+        """Waits out a fault such as a full disk. Once the daemon is stopping, it raises the fault instead."""
+        request = _Request(decide)
+        self._pending.append(request)
+        with anyio.CancelScope(shield=True):
+            async with self._turn:
+                if not request.done:
+                    group, self._pending = self._pending, []
+                    await self._commit(group)
+        if request.error:
+            raise request.error
+        return cast(T, request.result)
+
+    async def _commit(self, group: list[_Request]) -> None:
+        def decide_all(state: State) -> None:
+            for request in group:
+                request.result = request.decide(state)
+
+        error: Exception | None = None
+        while True:
+            try:
+                await run_sync(self.ledger.update, decide_all, limiter=self._thread)
+                self.fault = None
+                break
+            except FAULTS as fault:
+                if self._stop.is_set():
+                    error = fault
+                    break
+                if not self.fault:
+                    self.ledger.complain(fault)
+                self.fault = str(fault)
+                with anyio.move_on_after(1):
+                    await self._stop.wait()
+        for request in group:
+            request.done, request.error = True, error
+        if self.state is not self.ledger.version.state:
+            self.state = self.ledger.version.state
+            self.wake()

@@ -1,0 +1,61 @@
+"""One gate run: the gate's command, each member's `verify`, and the oracle, on one commit."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import anyio
+
+from swarm.core.errors import SwarmError
+from swarm.core.job import Job, Step, Stop
+from swarm.core.model import argv
+from swarm.core.state import GateRun, Pass
+from swarm.core.task import Role, Run, Task
+from swarm.core.text import digest
+from swarm.oracle.ratchet import Ratchet
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot
+
+
+@dataclass(frozen=True)
+class Judgement:
+    run: GateRun
+    base: str
+    seconds: float
+    failure: str | None  # Feedback for a doer.
+
+    def record(self, result: str) -> Run:
+        run, detail = self.run, self.failure or ""
+        return Run(role=Role.GATE, result=result, detail=detail, started=run.started, seconds=self.seconds, log=run.log)
+
+
+class Gate:
+    def __init__(self, site: Site) -> None:
+        self._site, config = site, site.config
+        self.ratchet = Ratchet(config, site.repo, site.home) if config.oracle else None
+        gate, workers = config.gate, config.workers
+        self.digest = digest(gate.command, gate.keep, gate.pass_env, workers.setup, workers.copied, config.oracle)[:16]
+
+    def plan(self, commit: str, members: Sequence[Task]) -> GateRun:
+        now = time.time()
+        log = f"gates/{time.strftime('%Y%m%d-%H%M%S')}.{int(now % 1 * 1000):03}-{commit[:12]}.log"
+        return GateRun(commit=commit, tasks=tuple(task.id for task in members), started=now, log=log)
+
+    async def judge(self, slot: Slot, run: GateRun, base: str, members: Sequence[Task], stop: anyio.Event) -> Judgement:
+        """The judgement means nothing once `stop` is set. A fault of the machine's is raised."""
+        gate, failure = self._site.config.gate, None
+        commands = {gate.command: "gate.command"} | {task.spec.verify: f"verify of {task.id}" for task in members}
+        steps = tuple(Step(name=name, argv=argv(each), timeout=gate.timeout) for each, name in commands.items() if each)
+        if steps:
+            result = await slot.run(Job(commit=run.commit, base=base, steps=steps, log=run.log), stop=stop)
+            if result.exit.stop is Stop.UNSTARTED:
+                raise SwarmError(result.failure)
+            failure = None if result.exit.ok else result.feedback(str(self._site.home.logs / run.log))
+        if self.ratchet and not failure:
+            failure = await self.ratchet.judge(slot, run.commit, base, run.log, stop)
+        return Judgement(run, base, round(time.time() - run.started, 3), failure)
+
+    def receipt(self, green: Judgement) -> Pass:
+        assert green.failure is None
+        run = green.run
+        return Pass(commit=run.commit, gate=self.digest, started=run.started, seconds=green.seconds, log=run.log)

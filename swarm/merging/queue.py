@@ -1,0 +1,222 @@
+"""The merge queue's loop: stack what is queued, ask `core.queue` for the next move, and make it."""
+
+import math
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
+
+from swarm.core import landing
+from swarm.core.errors import FAULTS
+from swarm.core.lifecycle import backoff
+from swarm.core.queue import Blame, Clear, Gate, Land, Link, Park, Suspect, View, gather_until, next_move
+from swarm.core.state import State
+from swarm.core.task import Stage, Task
+from swarm.core.text import gist, listing
+from swarm.ledger.live import LiveLedger
+from swarm.merging.mover import carry_out
+from swarm.merging.runs import GateRuns
+from swarm.merging.stack import Stack, Stacker
+from swarm.workspace.site import Site
+
+POLL = 1.0  # For what only the user can change: the target's tip, and the files of their checkout.
+PATIENCE = 4  # Failures in a row, before `--until-done` stops waiting for the machine to mend.
+
+
+class MergeQueue:
+    def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, stop: anyio.Event) -> None:
+        self._site, self._ledger, self._runs, self._stop = site, ledger, runs, stop
+        self._stacker = Stacker(site)
+        self._base = ""
+        self._tasks: dict[str, Task] = {}  # Those that wait to land, as last seen.
+        self._stacked: list[Link] = []
+        self._suspects: dict[str, Link] = {}
+        self._parked: dict[str, str] = {}  # The red base that each did not mend.
+        self._blocked: dict[str, set[str]] = {}  # The user's uncommitted paths that each would overwrite.
+        self._problem: str | None = None
+        self._troubles = 0
+        self._retry_at = 0.0
+
+    def settled(self, state: State) -> bool:
+        """Nothing can land without a person."""
+        waiting = _waiting(state)
+        if state.queue.intent or any(not self._is_current(task) for task in waiting.values()):
+            return False
+        if self._troubles >= PATIENCE:
+            return True
+        return all(id in self._blocked for id in waiting)
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as group:
+            while not self._stop.is_set():
+                changed = self._ledger.changed
+                try:
+                    again_at = await self._step(group)
+                except FAULTS as fault:
+                    again_at = await self._trouble(f"a fault of the machine's: {gist(str(fault))}")
+                with anyio.move_on_after(min(again_at - time.time(), POLL if self._tasks else math.inf)):
+                    await changed.wait()
+            self._runs.cancel(self._runs.running)
+        await self._publish({})
+
+    async def _step(self, group: TaskGroup) -> float:
+        """Makes one move. Returns when to look again, if nothing changes before."""
+        await carry_out(self._site, self._ledger)
+        self._follow(self._ledger.state)
+        if fault := self._runs.fault:
+            self._runs.fault = None
+            raise fault
+        if self._problem and time.time() < self._retry_at and self._tasks:
+            return self._retry_at
+        stack = await self._restack() if self._tasks else Stack()
+        if stack.misfits:
+            await self._ledger.update(partial(self._return_misfits, stack))
+            return 0
+        gather = self._gather_until()
+        probe = bool(self._parked) and time.time() >= self._retry_at
+        view = View(
+            self._base, stack.links, [*self._suspects.values()], [*self._runs.running], gather > time.time(), probe
+        )
+        match next_move(view, self._runs.evidence, self._site.config.gate):
+            case Land(links):
+                return await self._land(links)
+            case Suspect(link):
+                self._suspects[link.task] = link
+            case Clear(link) | Blame(link) | Park(link) as move:
+                await self._sentence(link, move)
+            case Gate(start, cancel):
+                self._runs.cancel(cancel)
+                for commit in start:
+                    self._start(group, commit, probe)
+                await self._publish(stack.waits)
+                return gather if view.gathering else math.inf
+        return 0
+
+    def _is_current(self, task: Task) -> bool:
+        return task.id in self._tasks and self._tasks[task.id].identity == task.identity
+
+    def _follow(self, state: State) -> None:
+        waiting = _waiting(state)
+        same = {id for id, task in waiting.items() if self._is_current(task)}
+        self._tasks = waiting
+        for table in (self._suspects, self._parked, self._blocked):
+            for id in table.keys() - same:
+                del table[id]
+        self._stacker.retain(waiting)
+        if not waiting:
+            self._stacked, self._problem, self._troubles = [], None, 0
+
+    async def _restack(self) -> Stack:
+        gate, base = self._site.config.gate, await run_sync(self._site.target.tip)
+        if base != self._base:
+            held = (
+                commit for link in (*self._stacked, *self._suspects.values()) for commit in (link.commit, link.parent)
+            )
+            self._runs.retain({base, *held})
+        self._base = base
+        if self._parked and (set(self._parked.values()) != {base} or self._runs.evidence.records[base].green):
+            self._parked, self._troubles = {}, 0
+        if self._blocked:
+            left = await run_sync(self._site.target.obstacles, set().union(*self._blocked.values()))
+            self._blocked = {id: paths & left for id, paths in self._blocked.items() if paths & left}
+        # Those on the stack keep their places, so that runs under way stay useful.
+        places = {link.task: place for place, link in enumerate(self._stacked)}
+        aside = self._suspects.keys() | self._parked.keys() | self._blocked.keys()
+        line = [task for id, task in self._tasks.items() if id not in aside]
+        line.sort(key=lambda task: (places.get(task.id, math.inf), task.queued_at))
+        stack = await run_sync(self._stacker.build, base, line, gate.batch * gate.parallel)
+        self._stacked = stack.links
+        return stack
+
+    def _return_misfits(self, stack: Stack, state: State) -> None:
+        config, now = self._site.config, time.time()
+        for task, fit in stack.misfits:
+            if fit.conflicts:
+                landing.conflicted(state, task, fit.conflicts, config, now)
+            elif fit.faults:
+                landing.refused(state, task, fit.faults, config, now)
+            else:
+                landing.await_approval(state, task, fit.unapproved)
+
+    def _gather_until(self) -> float:
+        covered = max((i for i, link in enumerate(self._stacked, 1) if link.commit in self._runs.running), default=0)
+        arrivals = [self._tasks[link.task].queued_at for link in self._stacked[covered:]]
+        return gather_until(arrivals, len(self._ledger.state.locks), self._runs.seconds, self._site.config.gate.batch)
+
+    def _start(self, group: TaskGroup, commit: str, probe: bool) -> None:
+        commits = [link.commit for link in self._stacked]
+        links = [link for link in self._suspects.values() if link.commit == commit]
+        if commit in commits:
+            links = self._stacked[: commits.index(commit) + 1]
+        elif probe and commit == self._base:
+            self._back_off()
+        self._runs.start(
+            group, commit, links[0].parent if links else commit, [self._tasks[link.task] for link in links]
+        )
+
+    async def _sentence(self, link: Link, move: Clear | Blame | Park) -> None:
+        del self._suspects[link.task]
+        task, failure = self._tasks[link.task], self._runs.failures[link.commit]
+        match move:
+            case Clear():
+                del self._runs.failures[link.commit]
+                await self._ledger.update(partial(landing.flaked, id=task.id, run=failure.record("flake")))
+            case Blame():
+                self._runs.evidence.count(bad=True)
+                run, config = failure.record("failed the gate"), self._site.config
+                await self._ledger.update(partial(landing.blamed, seen=task, run=run, config=config))
+            case Park():
+                # Its failures say nothing about it.
+                del self._runs.evidence.records[link.commit]
+                if not self._parked:
+                    self._back_off()
+                self._parked[link.task] = link.parent
+
+    async def _land(self, links: Sequence[Link]) -> float:
+        site, top = self._site, links[-1].commit
+        if not await self._runs.still_green(top, self._base, self._stop):
+            return 0
+        stack = [(self._tasks[link.task], link.commit) for link in links]
+        gated = self._runs.gate.receipt(self._runs.passes[top])
+        if not await self._ledger.update(
+            lambda s: landing.intend(s, site.branch, self._base, stack, gated, site.config)
+        ):
+            return 0
+        if not (refusal := await carry_out(site, self._ledger)):
+            self._problem, self._troubles = None, 0
+            for _ in links:
+                self._runs.evidence.count(bad=False)
+            return 0
+        if await run_sync(site.target.tip) != self._base:
+            return 0
+        paths = {link.task: set(self._stacker.fit(link.parent, self._tasks[link.task]).paths) for link in links}
+        obstacles = await run_sync(site.target.obstacles, set().union(*paths.values()))
+        self._blocked |= {id: own & obstacles for id, own in paths.items() if own & obstacles}
+        return 0 if obstacles else await self._trouble(f"git refuses to move {site.branch}: {refusal}")
+
+    def _back_off(self) -> None:
+        self._troubles += 1
+        self._retry_at = time.time() + backoff(self._site.config.limits, self._troubles)
+
+    async def _trouble(self, problem: str) -> float:
+        self._problem, self._troubles = problem, self._troubles + 1
+        self._retry_at = time.time() + min(2 ** (self._troubles - 2), 30)
+        await self._publish({})
+        self._ledger.wake()
+        return self._retry_at
+
+    async def _publish(self, waits: dict[str, str]) -> None:
+        reasons = dict.fromkeys(self._tasks, "") | waits
+        for id, paths in self._blocked.items():
+            reasons[id] = f"it would overwrite your uncommitted {listing(sorted(paths))}: commit, stash or move that"
+        problem, running = self._problem, tuple(self._runs.running.values())
+        if self._parked and (red := self._runs.failures.get(self._base)):
+            problem = f"{self._site.branch} is red, and only a change that mends it can land: {gist(red.failure or '')}"
+        await self._ledger.update(partial(landing.explain, reasons=reasons, problem=problem, running=running))
+
+
+def _waiting(state: State) -> dict[str, Task]:
+    return {id: task for id, task in state.tasks.items() if task.stage is Stage.QUEUE and not task.hold}

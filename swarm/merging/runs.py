@@ -1,0 +1,74 @@
+"""The gate's slots, the runs in them, and what those have shown."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+
+import anyio
+from anyio.abc import TaskGroup
+
+from swarm.core.errors import FAULTS
+from swarm.core.queue import Evidence
+from swarm.core.state import GateRun
+from swarm.core.task import Task
+from swarm.merging.gate import Gate, Judgement
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot, Use
+
+
+class GateRuns:
+    def __init__(self, site: Site, on_result: Callable[[], None]) -> None:
+        self.gate, self._on_result = Gate(site), on_result
+        count = site.config.gate.parallel
+        self._free = [Slot(site, Use.GATE, index) for index in reversed(range(count))]
+        self._spare = Slot(site, Use.GATE, count)
+        self._stops: dict[str, anyio.Event] = {}
+        self.running: dict[str, GateRun] = {}  # By commit. A cancelled run stays until its slot is free.
+        self.evidence = Evidence()
+        self.passes: dict[str, Judgement] = {}
+        self.failures: dict[str, Judgement] = {}
+        self.fault: Exception | None = None
+        self.seconds = 0.0  # That the latest green run took.
+
+    def start(self, group: TaskGroup, commit: str, base: str, members: Sequence[Task]) -> None:
+        if self._free and commit not in self.running:
+            self.running[commit], self._stops[commit] = self.gate.plan(commit, members), anyio.Event()
+            group.start_soon(self._run, self._free.pop(), self.running[commit], base, members)
+
+    def cancel(self, commits: Collection[str]) -> None:
+        for commit in commits:
+            self._stops[commit].set()
+
+    async def _run(self, slot: Slot, run: GateRun, base: str, members: Sequence[Task]) -> None:
+        stop = self._stops[run.commit]
+        try:
+            judgement = await self.gate.judge(slot, run, base, members, stop)
+            if not stop.is_set():
+                self.note(judgement)
+        except FAULTS as fault:
+            self.fault = fault
+        finally:
+            del self.running[run.commit], self._stops[run.commit]
+            self._free.append(slot)
+            self._on_result()
+
+    def note(self, judgement: Judgement) -> None:
+        commit, green = judgement.run.commit, judgement.failure is None
+        self.evidence.add(commit, green, judgement.run.started, time.time())
+        (self.passes if green else self.failures)[commit] = judgement
+        if green:
+            self.seconds = judgement.seconds
+
+    async def still_green(self, commit: str, base: str, stop: anyio.Event) -> bool:
+        """The target may have gained passing cases since this run began. Results are cached, so this is quick."""
+        passed = self.passes[commit]
+        if self.gate.ratchet and passed.base != base:
+            failure = await self.gate.ratchet.judge(self._spare, commit, base, passed.run.log, stop)
+            if failure:
+                self.note(Judgement(passed.run, base, passed.seconds, failure))
+                return False
+        return True
+
+    def retain(self, commits: Collection[str]) -> None:
+        for table in (self.passes, self.failures, self.evidence.records):
+            for commit in table.keys() - commits:
+                del table[commit]

@@ -1,0 +1,78 @@
+"""Stacking queued changes on the target, each as the very commit that would land."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from swarm.core import guards
+from swarm.core.message import commit_message
+from swarm.core.queue import Link
+from swarm.core.task import Task
+from swarm.core.text import listing
+from swarm.git import changes
+from swarm.workspace.site import Site
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How one change sits on one commit."""
+
+    commit: str | None = None  # None if something below is against it.
+    paths: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    unapproved: tuple[str, ...] = ()
+
+
+@dataclass
+class Stack:
+    links: list[Link] = field(default_factory=list)
+    misfits: list[tuple[Task, Fit]] = field(default_factory=list)  # Even on the bare target.
+    waits: dict[str, str] = field(default_factory=dict)  # Why, by task.
+
+
+class Stacker:
+    """Remembers each fit, so that an unchanged stack keeps its commits, and with them all that the gate has shown."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._fits: dict[tuple[str, str, str, str | None], Fit] = {}
+
+    def build(self, base: str, tasks: Sequence[Task], limit: int) -> Stack:
+        stack, top = Stack(), base
+        for task in tasks:
+            if len(stack.links) == limit:
+                break
+            fit = self.fit(top, task)
+            if fit.commit:
+                stack.links.append(Link(task.id, fit.commit, top, task.gate_failures > 0))
+                top = fit.commit
+            elif (alone := self.fit(base, task)).commit:
+                # Sent back now, its doer would have nothing to resolve against.
+                stack.waits[task.id] = f"for changes ahead of it in the queue, to {listing(fit.conflicts or fit.paths)}"
+            else:
+                stack.misfits.append((task, alone))
+        return stack
+
+    def fit(self, parent: str, task: Task) -> Fit:
+        key = (task.id, task.identity, parent, task.approved)
+        if key not in self._fits:
+            self._fits[key] = self._try(parent, task)
+        return self._fits[key]
+
+    def retain(self, tasks: Mapping[str, Task]) -> None:
+        self._fits = {key: fit for key, fit in self._fits.items() if key[0] in tasks}
+
+    def _try(self, parent: str, task: Task) -> Fit:
+        site, repo = self._site, self._site.repo
+        assert task.work
+        merged = changes.merge(repo, parent, task.work)
+        if merged.conflicts:
+            return Fit(conflicts=merged.conflicts)
+        # The guards run again, because a rename on the target can carry an edit into a protected file.
+        edits = changes.edits(repo, parent, merged.tree)
+        paths = tuple(edit.path for edit in edits)
+        if faults := guards.violations(edits, task.spec, site.config, site.fixed):
+            return Fit(paths=paths, faults=faults)
+        if task.approved != task.work.commit and (sensitive := guards.matching(site.config.gate.approve, edits)):
+            return Fit(paths=paths, unapproved=tuple(sensitive))
+        return Fit(repo.commit_as_user(merged.tree, parent, commit_message(task)), paths)

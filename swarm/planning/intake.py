@@ -1,0 +1,60 @@
+"""Keeping the ledger in step with the task files, and with the trailers on the target."""
+
+import time
+from dataclasses import dataclass, field
+
+from swarm.core import backlog
+from swarm.core.config import Config
+from swarm.core.errors import SwarmError
+from swarm.core.state import State
+from swarm.core.task import Spec
+from swarm.git.target import Target
+from swarm.project.task_folder import Scan, TaskFolder
+
+
+@dataclass(frozen=True)
+class News:
+    fresh: tuple[Spec, ...] = ()
+    landed: dict[str, str] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()
+
+    def apply(self, state: State, config: Config | None) -> None:
+        backlog.take_in(state, self.fresh, self.landed, config, time.time())
+        backlog.recognise(state, self.landed)
+
+    def refuse_problems(self) -> None:
+        if self.problems:
+            rest = len(self.problems) - 20
+            raise SwarmError("\n".join(self.problems[:20]) + (f"\nand {rest} more" if rest > 0 else ""))
+
+
+class Intake:
+    def __init__(self, folder: TaskFolder, target: Target) -> None:
+        self._folder, self._target = folder, target
+        self._tip: str | None = None
+        self._landed: dict[str, str] = {}
+        self._compared: tuple[Scan, int] | None = None
+        self.files: set[str | None] = set()
+
+    def look(self, state: State) -> News | None:
+        """None if nothing has changed since the last look."""
+        scan, tip = self._folder.scan(), self._target.repo.tip(self._target.branch)
+        # The queue's own moves are in the ledger already.
+        foreign = tip != self._tip and not state.queue.intent and not self._is_ours(state, tip)
+        if self._compared and scan is self._compared[0] and state.meta.revision == self._compared[1] and not foreign:
+            return None
+        if foreign and tip:
+            since = self._tip if self._tip and self._target.repo.contains(tip, self._tip) else None
+            found = {id.casefold(): commit for id, commit in self._target.landed(tip, since)}
+            self._tip, self._landed = tip, (self._landed if since else {}) | found
+        intake = backlog.compare(state, scan.specs)
+        # While there is anything to take in, look again: a task that is landing refuses an edit.
+        self._compared = None if intake.fresh else (scan, state.meta.revision)
+        self.files = {spec.file for spec in scan.specs} | scan.problems.keys()
+        faults = (f"{file}: {why}\nCorrect its `depends_on`." for file, why in intake.faults.items())
+        return News(intake.fresh, self._landed, (*map(str, scan.problems.values()), *faults))
+
+    def _is_ours(self, state: State, tip: str | None) -> bool:
+        while self._tip and tip and tip in state.receipts and tip != self._tip:
+            tip = state.receipts[tip].base
+        return tip == self._tip

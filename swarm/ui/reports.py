@@ -1,0 +1,138 @@
+"""Status, tasks and endings, as lines of text."""
+
+import shlex
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from swarm.control.history import History
+from swarm.control.status import Overview, TaskStatus
+from swarm.core.standing import Status
+from swarm.core.task import Hold, Run
+from swarm.core.text import count, listing, shell_text, span
+from swarm.ui.terminal import columns
+
+MOST_ROWS = 30
+_URGENCY = (Status.HELD, Status.QUEUED, Status.SLEEPING, Status.REVIEWING, Status.WORKING, Status.READY, Status.WAITING)
+
+
+def tally(overview: Overview) -> str:
+    counts = Counter(task.state for task in overview.tasks)
+    parts = [f"{counts[state]} {state}" for state in (Status.DONE, *_URGENCY, Status.CANCELLED) if counts[state]]
+    return ", ".join(parts) or "no tasks"
+
+
+def spend(overview: Overview) -> str:
+    usd, unpriced = overview.spend.usd, overview.spend.unpriced_runs
+    if not unpriced:
+        return f"${usd:.2f}"
+    return (f"${usd:.2f}, and " if usd else "") + f"{count(unpriced, 'run')} of unknown cost"
+
+
+def task_rows(tasks: Sequence[TaskStatus], most: int | None = None) -> list[str]:
+    rows = [(task.id, task.state, task.reason or task.title) for task in tasks[:most]]
+    rest = len(tasks) - len(rows)
+    return [*columns(rows, "  "), *([f"  and {rest} more: `swarm task list`"] if rest else [])]
+
+
+def alerts(overview: Overview) -> Iterator[str]:
+    if overview.daemon.paused:
+        yield f"Paused: {overview.daemon.paused}"
+    if overview.queue.problem and overview.queue.tasks:
+        yield f"The queue waits: {overview.queue.problem}"
+    yield from (f"Warning: {warning}" for warning in overview.warnings[:MOST_ROWS])
+
+
+def activity(overview: Overview) -> list[tuple[str, str, str, str]]:
+    now = time.time()
+    workers = [(f"slot {w.slot}", str(w.role), span(now - w.started), w.task) for w in overview.workers]
+    gates = overview.queue.gates
+    return workers + [("gate", g.commit[:8], span(now - g.started), listing(g.tasks) or "the target") for g in gates]
+
+
+def status(overview: Overview) -> Iterator[str]:
+    daemon, target, queue = overview.daemon, overview.target, overview.queue
+    yield f"Daemon: running as pid {daemon.pid}" if daemon.running else "Daemon: not running"
+    yield f"Target: {target.branch} at {(target.commit or 'no commit')[:12]}"
+    yield f"Tasks:  {tally(overview)}"
+    yield f"Queue:  {listing(queue.tasks) or 'empty'}" + (
+        f" ({count(queue.flakes, 'flake')} so far)" * bool(queue.flakes)
+    )
+    yield f"Spent:  {spend(overview)}"
+    yield from alerts(overview)
+    if running := activity(overview):
+        yield from ("", "Running:", *columns(running, "  "))
+    busy = {worker.task for worker in overview.workers}
+    if idle := [task for task in _by_urgency(overview) if task.id not in busy]:
+        yield from ("", "Open:", *task_rows(idle, MOST_ROWS))
+    if step := next_step(overview):
+        yield from ("", step)
+
+
+def _by_urgency(overview: Overview) -> list[TaskStatus]:
+    return sorted(overview.unfinished, key=lambda task: _URGENCY.index(task.state))
+
+
+def remedy(task: TaskStatus) -> str:
+    id = shlex.quote(task.id)
+    match task.hold:
+        case Hold.QUESTION:
+            return f"`swarm answer {id} TEXT`"
+        case Hold.APPROVAL:
+            return f"`swarm task show {id}`, then `swarm approve {id}` or `swarm reject {id} -m WHY`"
+        case Hold.BUDGET:
+            return "raise limits.task_budget_usd in swarm.toml"
+        case Hold.DEPENDENCY:
+            return f"retry what it depends on, or `swarm task cancel {id}`"
+        case _:
+            return f"`swarm logs {id}`, then `swarm task retry {id}`"
+
+
+def next_step(overview: Overview) -> str | None:
+    if held := [task for task in overview.tasks if task.hold]:
+        return f"Next: {remedy(held[0])}" + ("" if overview.daemon.running else ", and `swarm up`")
+    if not overview.tasks:
+        return 'Next: `swarm task add "TITLE"`'
+    return "Next: `swarm up`" if overview.unfinished and not overview.daemon.running else None
+
+
+def ending(overview: Overview, landed: set[str], seconds: float) -> Iterator[str]:
+    new = [task for task in overview.tasks if task.id in landed]
+    yield ""
+    yield f"Landed {count(len(new), 'task')} on {overview.target.branch} in {span(seconds)}. Spent: {spend(overview)}."
+    yield from columns([((task.commit or "")[:8], task.id, task.title) for task in new[:MOST_ROWS]], "  ")
+    if len(new) > MOST_ROWS:
+        yield f"  and {len(new) - MOST_ROWS} more"
+    if overview.unfinished:
+        yield from (f"Not landed: {len(overview.unfinished)}", *task_rows(_by_urgency(overview), MOST_ROWS))
+    yield from alerts(overview)
+
+
+def run_line(number: int, run: Run) -> str:
+    when = time.strftime("%m-%d %H:%M:%S", time.localtime(run.started))
+    cost = f", ${run.usage.cost_usd:.2f}" if run.usage and run.usage.cost_usd is not None else ""
+    return f"{number}. {when} {run.role}: {run.result} ({span(run.seconds)}{cost})"
+
+
+def task(history: History) -> Iterator[str]:
+    spec = history.spec
+    facts = {
+        "State": history.state + (f": {history.reason}" if history.reason else ""),
+        "File": spec.file,
+        "Depends on": ", ".join(spec.depends_on),
+        "Paths": ", ".join(spec.paths),
+        "Verify": spec.verify and shell_text(spec.verify),
+        "Attempts": history.attempts,
+        "Cost": history.cost_usd and f"${history.cost_usd:.2f}",
+        "Commit": history.commit,
+        "Work": history.work and not history.commit and f"git show {history.work[:12]}",
+        "Next": history.hold and remedy(history),
+    }
+    yield f"{history.id}: {history.title}"
+    yield from (f"  {name + ':':<12}{value}" for name, value in facts.items() if value)
+    runs = "\n".join(run_line(number, run) for number, run in enumerate(history.runs, 1))
+    parts = {"Text": spec.body, "Notes": history.summary, "Feedback": "\n".join(history.feedback), "Runs": runs}
+    for name, text in parts.items():
+        if text.strip():
+            yield from ("", f"{name}:", indent(text.strip(), "  "))

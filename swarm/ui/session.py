@@ -1,0 +1,44 @@
+"""Running the daemon for a person: in the foreground with progress, or in the background."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from swarm.control.project import Project
+from swarm.control.status import Overview, TargetStatus, describe, overview
+from swarm.daemon import background
+from swarm.daemon.daemon import Daemon
+from swarm.daemon.options import Options
+from swarm.git.repository import Repository
+from swarm.ui import reports
+from swarm.ui.progress import Progress
+from swarm.ui.terminal import say
+from swarm.workspace.home import Home
+
+
+def attend(repo: Repository, options: Options, advise: bool = True) -> int:
+    """Returns the exit code."""
+    began, progress = time.monotonic(), Progress()
+    daemon = Daemon(repo, options, progress.tell)
+
+    def live() -> Overview:
+        return describe(daemon.ledger.version.state, daemon.config.limits, 1, TargetStatus("", None))
+
+    with progress.shown(live):
+        daemon.run()
+    final = overview(Project(repo, daemon.config, daemon.ledger))
+    with suppress(OSError):  # The terminal may be gone.
+        say(*reports.ending(final, progress.landed, time.monotonic() - began))
+        if advise:
+            say(reports.next_step(final) or f"Next: `git log {final.target.branch}`, or `swarm audit`")
+    if daemon.signal:
+        return 128 + daemon.signal
+    return 1 if final.unfinished or daemon.problems else 0
+
+
+def detach(repo: Repository, arguments: Sequence[str]) -> int:
+    code = background.start(repo, arguments, lambda text: print(text, end="", flush=True))
+    if code is None:
+        log = Home.of(repo.common_dir).logs / background.LOG
+        say(f"The daemon runs in the background, and writes to {log}", "Next: `swarm status`, or `swarm down`")
+    return code or 0

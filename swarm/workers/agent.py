@@ -1,0 +1,85 @@
+"""One run of an agent, as a job in a slot."""
+
+import json
+import time
+from dataclasses import dataclass
+from importlib.resources import files
+
+import anyio
+
+from swarm.core.agent import Ending, Outcome
+from swarm.core.config import RoleConfig
+from swarm.core.job import SETUP, Job, JobResult, Step, Stop
+from swarm.core.prompts import render
+from swarm.core.task import Role, Task
+from swarm.core.text import clip
+from swarm.runtimes.protocol import Request
+from swarm.runtimes.registry import runtime
+from swarm.runtimes.report import REPORT_FILE, with_report
+from swarm.workspace.slot import Slot
+
+TASK_FILE = "task.json"
+
+
+@dataclass(frozen=True)
+class Assignment:
+    slot: Slot
+    task: Task
+    role: Role
+    agent: RoleConfig
+    values: dict[str, str]  # For the prompt's template.
+
+    @property
+    def read_only(self) -> bool:
+        return self.role is not Role.DOER
+
+    def prompt(self) -> str:
+        template = files("swarm.workers").joinpath(f"prompts/{self.role}.md").read_text()
+        return render(template, {**self.values, "report_hint": runtime(self.agent.runtime).report_hint(self.read_only)})
+
+    def equip(self, job: Job) -> Job:
+        slot, task, adapter = self.slot, self.task, runtime(self.agent.runtime)
+        confined = slot.site.sandbox is not None
+        launch = adapter.launch(Request(self.agent, self.prompt(), self.read_only, slot.tree, slot.exchange, confined))
+        env = {
+            "SWARM_TASK": task.id,
+            "SWARM_ROLE": self.role,
+            "SWARM_TASK_FILE": str(slot.exchange / TASK_FILE),
+            "SWARM_REPORT": str(slot.exchange / REPORT_FILE),
+        }
+        step = Step(
+            name=f"the {self.role}",
+            argv=(slot.site.locate(launch.argv[0]), *launch.argv[1:]),
+            timeout=self.agent.timeout,
+            idle_timeout=self.agent.idle_timeout or adapter.idle_timeout,
+            env=launch.env | env,
+            stdin=launch.stdin,
+            agent=True,
+            writable=launch.writable,
+            readable=(str(slot.site.home.logs),) if self.role is Role.DOER else (),
+        )
+        told = task.spec.model_dump(include={"id", "title", "body", "acceptance", "cases"}) | {
+            "feedback": task.feedback
+        }
+        inputs = {**job.inputs, **launch.files, TASK_FILE: json.dumps(told, ensure_ascii=False)}
+        return job.but(steps=(step,), inputs=inputs, outputs=(REPORT_FILE,))
+
+    async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
+        reader = runtime(self.agent.runtime).reader()
+        result = await self.slot.run(self.equip(job), reader, stop)
+        outcome = Outcome(ending=Ending.FINISHED) if result.step == SETUP else reader.outcome(result.exit)
+        outcome = with_report(outcome, result.outputs.get(REPORT_FILE), time.time())
+        # A limit or a logout explains a hang, and outranks the timeout that ended it.
+        if (ending := imposed(result)) and outcome.ending in (Ending.FINISHED, Ending.CRASHED):
+            said = outcome.detail if outcome.ending is Ending.CRASHED and result.step != SETUP else result.failure
+            outcome = outcome.but(ending=ending, detail="" if ending is Ending.INTERRUPTED else clip(said, 2000))
+        return outcome, result
+
+
+def imposed(result: JobResult) -> Ending | None:
+    """The ending, if it was not the command's own."""
+    if result.exit.stop is Stop.CANCELLED:
+        return Ending.INTERRUPTED
+    if result.step == SETUP or result.exit.stop is Stop.UNSTARTED:
+        return Ending.MACHINE_FAULT
+    return Ending.TIMED_OUT if result.exit.stop in (Stop.TIMEOUT, Stop.IDLE) else None

@@ -1,0 +1,132 @@
+"""The worker loops: claim, run, hand in."""
+
+import time
+from contextlib import suppress
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core import graph, leases, schedule
+from swarm.core.agent import Ending, Outcome
+from swarm.core.errors import FAULTS
+from swarm.core.handin import Result, hand_in
+from swarm.core.pauses import agent_name, note_shortage
+from swarm.core.schedule import Offer, Wait
+from swarm.core.state import Lease, State
+from swarm.core.task import Role
+from swarm.core.text import safe_name
+from swarm.ledger.live import LiveLedger
+from swarm.workers.runs import Claim, perform
+from swarm.workspace.inspection import Inspector
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot, Use
+
+_LONGEST_NAP = 5  # The wall clock can jump, as when a laptop wakes.
+
+
+class Crew:
+    def __init__(self, site: Site, ledger: LiveLedger, owner: str, stop: anyio.Event) -> None:
+        self._site, self._ledger, self._owner, self._stop = site, ledger, owner, stop
+        self._inspector = Inspector(site)
+        self._claims: dict[str, Claim] = {}
+        self._turn = anyio.Lock()  # Idle workers line up here, so only one of them studies the backlog.
+        self._ranked: tuple[int, list[str]] = (-1, [])
+        self.shortage: str | None = None
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as watching:
+            watching.start_soon(self._stop_lost_runs)
+            async with anyio.create_task_group() as workers:
+                for index in range(self._site.config.workers.count):
+                    workers.start_soon(self._work, index)
+            watching.cancel_scope.cancel()
+
+    async def _work(self, index: int) -> None:
+        while claim := await self._claim(index):
+            try:
+                result = await perform(claim, self._ledger.state, self._inspector)
+            except FAULTS as fault:
+                result = await self._rescue(claim, fault)
+            await self._hand_in(claim.lease, result)
+            if result.snapshot:
+                claim.slot.forget()
+            del self._claims[claim.lease.task]
+            self._ledger.wake()
+
+    async def _hand_in(self, lease: Lease, result: Result) -> None:
+        await self._ledger.update(lambda state: hand_in(state, lease, result, self._site.config, time.time()))
+
+    async def _rescue(self, claim: Claim, fault: Exception) -> Result:
+        """A slot whose work cannot be saved is left as it is, and its worker does nothing else until it can be."""
+        outcome, snapshot = Outcome(ending=Ending.MACHINE_FAULT, detail=str(fault)), None
+        if claim.slot.holds_work:
+            note = f"{fault}. The work stays in {claim.slot.tree}"
+            await self._ledger.update(lambda state: state.say(claim.lease.task, "cannot be saved", note))
+        for wait in (1, 2, 4, 8, 15, 30, *[60] * 60):
+            if not claim.slot.holds_work or snapshot or self._stop.is_set():
+                break
+            with anyio.move_on_after(wait):
+                await self._stop.wait()
+            with suppress(*FAULTS):
+                _, snapshot = await run_sync(claim.slot.save)
+        return Result(outcome, snapshot, launched=claim.slot.holds_work)
+
+    def outlook(self, state: State) -> Offer | Wait:
+        if self._ranked[0] != state.meta.revision:
+            self._ranked = state.meta.revision, graph.ranking({id: task.spec for id, task in state.tasks.items()})
+        return schedule.next_run(state, self._ranked[1], self._claims, self._site.config, time.time())
+
+    def settled(self, state: State) -> bool:
+        """Nothing runs, and nothing will without a person."""
+        if self._claims or state.locks:
+            return False
+        return bool(self.shortage) or (isinstance(outlook := self.outlook(state), Wait) and not outlook.hopeful)
+
+    async def _claim(self, index: int) -> Claim | None:
+        async with self._turn:
+            while not self._stop.is_set():
+                changed, outlook = self._ledger.changed, self.outlook(self._ledger.state)
+                if isinstance(outlook, Offer) and not await self._is_short():
+                    if claim := await self._take(outlook, index):
+                        return claim
+                    continue
+                nap = outlook.until - time.time() if isinstance(outlook, Wait) else 1
+                with anyio.move_on_after(min(nap, _LONGEST_NAP)):
+                    await changed.wait()
+        return None
+
+    async def _is_short(self) -> bool:
+        before, self.shortage = self.shortage, self._site.shortage()
+        if self.shortage != before:
+            await self._ledger.update(lambda state: note_shortage(state, self.shortage))
+        return self.shortage is not None
+
+    async def _take(self, offer: Offer, index: int) -> Claim | None:
+        task, token = offer.task, offer.task.token + 1
+        slot = Slot(self._site, Use.DOER if offer.role is Role.DOER else Use.REVIEWER, index)
+        lease = Lease(
+            task=task.id,
+            owner=self._owner,
+            token=token,
+            ttl_s=self._site.config.workers.lease,
+            role=offer.role,
+            agent=agent_name(offer.agent) if offer.agent else None,
+            identity=task.identity,
+            started=time.time(),
+            slot=slot.number,
+            worktree=str(slot.tree),
+            log=f"tasks/{safe_name(task.id)}/{token}-{offer.role}.log",
+        )
+        if not await self._ledger.update(lambda state: leases.grant(state, task, lease)):
+            return None
+        self._claims[task.id] = Claim(offer, lease, slot, anyio.Event())
+        self._ledger.wake()
+        return self._claims[task.id]
+
+    async def _stop_lost_runs(self) -> None:
+        while True:
+            changed = self._ledger.changed
+            for claim in self._claims.values():
+                if self._stop.is_set() or not leases.holds(self._ledger.state, claim.lease):
+                    claim.stop.set()
+            await changed.wait()

@@ -1,0 +1,46 @@
+"""Taking over from a daemon that died: saving the work in its slots, and releasing its leases."""
+
+import time
+
+from swarm.core.agent import Ending, Outcome
+from swarm.core.errors import FAULTS, SwarmError
+from swarm.core.handin import Result, hand_in
+from swarm.core.job import Snapshot
+from swarm.core.state import Lease, State
+from swarm.core.task import Stage
+from swarm.ledger.ledger import Ledger
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot
+
+
+def recover(site: Site, ledger: Ledger, host: str) -> None:
+    """The caller holds the daemon's lock, which proves that this host's leases have no living owner."""
+    site.end_leftovers()
+    slots = [slot for slot in Slot.existing(site) if slot.holds_work]
+    saved: dict[tuple[str, int], Snapshot] = {}
+    for slot in slots:
+        try:
+            ticket, snapshot = slot.save()
+        except FAULTS as fault:
+            raise SwarmError(
+                f"the work in {slot.tree} cannot be saved: {fault}", "Mend that, or move the slot's folder away."
+            ) from fault
+        saved[ticket.task, ticket.token] = snapshot
+
+    def take_over(state: State) -> None:
+        for (id, token), snapshot in saved.items():
+            task = state.tasks.get(id)
+            if task and task.token == token and task.stage is Stage.DO and id not in state.locks:
+                state.put(task.but(work=snapshot.change))
+        for lease in list(state.locks.values()):
+            if lease.owner.startswith(f"{host}:") or (lease.task, lease.token) in saved:
+                result = Result(_outcome(site, lease), saved.get((lease.task, lease.token)))
+                hand_in(state, lease, result, site.config, time.time())
+
+    ledger.update(take_over)
+    for slot in slots:
+        slot.forget()
+
+
+def _outcome(site: Site, lease: Lease) -> Outcome:
+    return Outcome(ending=Ending.INTERRUPTED, detail="the daemon died")

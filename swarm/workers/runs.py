@@ -1,0 +1,90 @@
+"""What a worker does under one lease: make a change, check one, or review one."""
+
+from dataclasses import dataclass, replace
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core import guards, prompts
+from swarm.core.agent import Ending, Outcome
+from swarm.core.handin import Result
+from swarm.core.job import SETUP, Job, JobResult, Step, Ticket
+from swarm.core.model import argv
+from swarm.core.schedule import Offer
+from swarm.core.state import Lease, State
+from swarm.core.task import Change, Role
+from swarm.git import changes
+from swarm.workers.agent import Assignment, imposed
+from swarm.workspace.inspection import Inspector
+from swarm.workspace.slot import Slot
+
+DIFF_FILE = "change.diff"
+
+
+@dataclass(frozen=True)
+class Claim:
+    offer: Offer
+    lease: Lease
+    slot: Slot
+    stop: anyio.Event
+
+
+async def perform(claim: Claim, state: State, inspector: Inspector) -> Result:
+    if claim.offer.role is Role.DOER:
+        return await _make(claim, state, inspector)
+    change = claim.offer.task.work
+    assert change
+    job = Job(commit=change.commit, base=change.base, steps=(), log=claim.lease.log)
+    outcome, ran = await (_check(claim, job) if claim.offer.role is Role.CHECK else _review(claim, job, change))
+    result = Result(outcome, launched=ran.step != SETUP)
+    if ran.step == SETUP and outcome.ending is Ending.MACHINE_FAULT:
+        # It is the change that breaks setup, if setup still works without it.
+        at_fault = (await claim.slot.run(job.but(commit=change.base), stop=claim.stop)).exit.ok
+    else:
+        at_fault = claim.offer.role is Role.CHECK and outcome.ending is Ending.FINISHED and not ran.exit.ok
+    if at_fault:
+        failure = ran.feedback(str(claim.slot.site.home.logs / job.log))
+        return replace(result, outcome=Outcome(ending=Ending.FINISHED), faults=(failure,))
+    return result
+
+
+async def _make(claim: Claim, state: State, inspector: Inspector) -> Result:
+    site, task = claim.slot.site, claim.offer.task
+    assert claim.offer.agent
+    base = await run_sync(site.target.tip)
+    merged = await run_sync(changes.merge, site.repo, base, task.work) if task.work else None
+    values = prompts.for_doer(state, task, site.config, merged.conflicts if merged else ())
+    ticket = Ticket(task=task.id, token=claim.lease.token)
+    job = Job(commit=base, base=base, steps=(), log=claim.lease.log, ticket=ticket)
+    job = job.but(tree=merged.tree) if merged else job
+    outcome, ran = await Assignment(claim.slot, task, Role.DOER, claim.offer.agent, values).run(job, claim.stop)
+    faults: tuple[str, ...] = ()
+    if snapshot := ran.snapshot:
+        summary = inspector.redact(outcome.report.summary or snapshot.messages)
+        outcome = outcome.but(report=outcome.report.but(summary=summary))
+        if snapshot.change and outcome.ending is Ending.FINISHED:
+            faults = await run_sync(inspector.violations, snapshot.change, task.spec)
+    return Result(outcome, snapshot, faults, launched=ran.step != SETUP)
+
+
+async def _check(claim: Claim, job: Job) -> tuple[Outcome, JobResult]:
+    gate = claim.slot.site.config.gate
+    commands = {"gate.check": gate.check, "verify": claim.offer.task.spec.verify}
+    steps = tuple(Step(name=name, argv=argv(each), timeout=gate.timeout) for name, each in commands.items() if each)
+    ran = await claim.slot.run(job.but(steps=steps), stop=claim.stop)
+    ending = imposed(ran)
+    if ending in (None, Ending.TIMED_OUT):
+        return Outcome(ending=Ending.FINISHED), ran
+    return Outcome(ending=ending, detail=ran.failure), ran
+
+
+async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobResult]:
+    slot, task, repo = claim.slot, claim.offer.task, claim.slot.site.repo
+    assert claim.offer.agent
+    edits = await run_sync(changes.edits, repo, change.base, change.commit)
+    diff = await run_sync(changes.patch, repo, change)
+    from_base = guards.matching(guards.INSTRUCTIONS, edits)
+    justify = guards.matching(slot.site.config.gate.justify, [edit for edit in edits if edit.old])
+    values = prompts.for_reviewer(task, diff, str(slot.exchange / DIFF_FILE), justify, from_base)
+    job = job.but(inputs={DIFF_FILE: diff}, from_base=tuple(from_base))
+    return await Assignment(slot, task, Role.REVIEWER, claim.offer.agent, values).run(job, claim.stop)

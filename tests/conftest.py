@@ -1,0 +1,54 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from swarm.process.sandbox import why_unavailable
+
+pytest.register_assert_rewrite("support")
+
+from support.scratch import Scratch  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    """Makes scratch repositories, and ends the daemons that they started."""
+    made = []
+
+    def make(**options):
+        made.append(Scratch(tmp_path, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def repo(scratch):
+    return scratch()
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    if why := why_unavailable():
+        pytest.skip(why)
+
+
+@pytest.fixture(params=["bwrap", "off"])
+def confinement(request):
+    """The config's tables for each way of running a command."""
+    if request.param == "bwrap":
+        request.getfixturevalue("bubblewrap")
+    return {"sandbox": {"mode": request.param}}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"no test may skip in CI: {report.longrepr}"
+    return report
