@@ -1,0 +1,199 @@
+"""The ratchet on real commits, in real slots."""
+
+import os
+
+import anyio
+import pytest
+
+from swarm.core.errors import SwarmError
+from swarm.git.repository import Repository
+from swarm.oracle.ratchet import Ratchet
+from swarm.project.config_file import load_config
+from swarm.workspace.home import Home
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot, Use
+
+from support.scratch import wait_for
+
+# A case passes where the file of its name under ops/ does nothing more than exist.
+CANDIDATE = 'c=${SWARM_CASE##*/}; echo "$(git rev-parse HEAD) $c" >> "$LOG/candidate"; . "./ops/$c"; sh "$SWARM_CASE"'
+REFERENCE = 'git rev-parse HEAD >> "$LOG/reference"; sh "$SWARM_CASE"'
+FILES = {"cases/a": 'echo "$0"', "cases/b": "echo b", "cases/c": "echo c", "ops/a": "", "ref.sh": REFERENCE}
+
+
+class Gate:
+    def __init__(self, scratch, repo):
+        self.scratch, self.repo = scratch, repo
+
+    def start(self, files=(), **keys):
+        oracle = {"cases": "cases/*", "reference": "sh ref.sh", "candidate": CANDIDATE, **keys}
+        self.scratch.configure(tables={"oracle": oracle})
+        self.base = self.commit(FILES | dict(files))
+        config, home = load_config(self.scratch.path / "swarm.toml"), Home.of(self.repo.common_dir)
+        self.slots = [Slot(Site(self.repo, home, config, "main"), Use.GATE, n) for n in range(2)]
+        self.ratchet = Ratchet(config, self.repo, home)
+
+    def commit(self, files):
+        self.scratch.commit(files)
+        return self.scratch.git("rev-parse", "HEAD")
+
+    async def judging(self, commit, base=None, slot=0, stop=None):
+        return await self.ratchet.judge(self.slots[slot], commit, base or self.base, "gate.log", stop or anyio.Event())
+
+    def judge(self, commit, base=None, slot=0):
+        return anyio.run(self.judging, commit, base, slot)
+
+    def ran(self, commit):
+        return sorted(line.split()[1] for line in self.scratch.lines("candidate") if line.startswith(commit))
+
+
+@pytest.fixture
+def gate(repo, monkeypatch):
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    for name, value in repo.env.items():
+        monkeypatch.setenv(name, value)
+    repository = Repository.find(repo.path)
+    yield Gate(repo, repository)
+    repository.close()
+
+
+def test_failing_cases_on_the_base_hold_nothing_up_and_results_hold_in_any_slot(gate):
+    gate.start()
+    assert gate.judge(gate.base) is None
+    assert gate.judge(gate.commit({"other": ""}), slot=1) is None
+
+
+def test_one_passing_case_cannot_be_traded_for_two(gate):
+    gate.start()
+    change = gate.commit({"ops/a": "echo 'error: no a' >&2; exit 1", "ops/b": "", "ops/c": ""})
+    feedback = gate.judge(change)
+    assert "breaks 1 case" in feedback and "ERROR wrong exit code: error: no a (cases/a)" in feedback
+    assert gate.ran(gate.base) == ["a", "a", "b", "c"]
+    assert gate.judge(change) == feedback
+    assert gate.ran(change) == ["a", "a", "b", "c"]
+
+
+def test_a_landed_commit_is_not_run_again_and_its_gains_are_held(gate, repo):
+    gate.start()
+    landed = gate.commit({"ops/b": ""})
+    assert gate.judge(landed) is None
+    assert gate.judge(gate.commit({"other": ""}), base=landed) is None
+    assert gate.ran(landed) == ["a", "b", "c"]
+    assert "cases/b" in gate.judge(gate.commit({"ops/b": "exit 1"}), base=landed)
+    assert repo.lines("reference") == [gate.base] * 6
+
+
+def test_a_new_case_counts_once_it_has_landed(gate, repo):
+    gate.start()
+    landed = gate.commit({"cases/d": "echo d", "ops/d": ""})
+    assert gate.judge(landed) is None
+    assert landed not in repo.lines("reference")
+    assert "cases/d" in gate.judge(gate.commit({"ops/d": "exit 1"}), base=landed)
+
+
+def test_a_case_that_has_begun_to_fail_on_the_base_is_not_charged(gate, repo):
+    gate.start({"ops/a": '[ ! -e "$LOG/decayed" ] || exit 1'})
+    gate.judge(gate.base)
+    (repo.log / "decayed").touch()
+    assert gate.judge(gate.commit({"other": ""})) is None
+    assert gate.ran(gate.base).count("a") == 2
+
+
+def test_a_change_cannot_bring_its_own_reference(gate, repo):
+    gate.start()
+    assert "Restore ref.sh" in gate.judge(gate.commit({"ref.sh": "exit 125"}))
+    assert "cases/a" in gate.judge(gate.commit({"ref.sh": "echo 9", "ops/a": "echo 9; exit"}))
+    assert set(repo.lines("reference")) == {gate.base}
+
+
+def test_a_passing_case_cannot_be_rewritten_even_behind_a_link(gate, repo):
+    (repo.path / "cases").mkdir()
+    (repo.path / "cases/link").symlink_to("../real")
+    repo.git("add", "cases/link")
+    gate.start({"real": "echo 1", "ops/link": ""})
+    assert "changed or removed (cases/link)" in gate.judge(gate.commit({"real": "exit 125"}))
+
+
+def test_a_base_that_does_not_build_is_a_start_but_breaking_the_build_is_a_regression(gate):
+    gate.start({"build.sh": "exit 1"}, build="sh build.sh")
+    assert gate.judge(gate.base) is None
+    built = gate.commit({"build.sh": "true"})
+    assert gate.judge(built) is None
+    feedback = gate.judge(gate.commit({"build.sh": "echo error: typo; exit 1"}), base=built)
+    assert "ERROR build failed: error: typo (cases/a)" in feedback
+
+
+def test_a_machine_that_stops_building_neither_charges_nor_excuses_a_change(gate, repo):
+    gate.start(build='[ ! -e "$LOG/decayed" ]')
+    gate.judge(gate.base)
+    (repo.log / "decayed").touch()
+    with pytest.raises(SwarmError, match="stopped building"):
+        gate.judge(gate.commit({"ops/a": "exit 1"}))
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"cases": "nowhere/*"}, "matches no file on the target"),
+        ({"reference": "absent"}, "could not start"),
+        ({"reference": "exit 125"}, "no case to compare"),
+    ],
+)
+def test_an_unusable_oracle_is_an_error_each_time(gate, keys, said):
+    gate.start(**keys)
+    for _ in range(2):
+        with pytest.raises(SwarmError, match=said):
+            gate.judge(gate.base)
+
+
+@pytest.mark.parametrize(
+    "damage", ["kill -9 $PPID", "rm -f ../exchange/*; mkfifo ../exchange/oracle.jsonl"], ids=["killed", "replaced"]
+)
+def test_a_candidate_that_wrecks_its_run_does_not_pass(gate, damage):
+    gate.start({"ops/a": "exit 1"})
+    assert "could not finish" in gate.judge(gate.commit({"ops/b": damage}))
+
+
+def test_a_sandboxed_candidate_does_not_see_the_cache(gate, repo, bubblewrap):
+    gate.start()
+    assert gate.judge(gate.commit({"ops/b": 'find "$SWARM_HOME" > "$LOG/seen"'})) is None
+    assert list((repo.root / "state").glob("*/cache/oracle/*"))
+    assert repo.lines("seen") and not any("/cache/" in line for line in repo.lines("seen"))
+
+
+def test_judges_that_start_together_measure_the_base_once(gate):
+    gate.start()
+    commits, verdicts = [gate.commit({"ops/b": ""}), gate.commit({"ops/a": "exit 1"})], {}
+
+    async def judge(slot):
+        verdicts[slot] = await gate.judging(commits[slot], slot=slot)
+
+    async def both():
+        async with anyio.create_task_group() as tasks:
+            for slot in (0, 1):
+                tasks.start_soon(judge, slot)
+
+    anyio.run(both)
+    assert verdicts[0] is None and "cases/a" in verdicts[1]
+    assert gate.ran(gate.base) == ["a", "a", "b", "c"]
+
+
+def test_a_stop_frees_both_the_judge_that_runs_and_the_one_that_waits(gate, repo):
+    gate.start({"ops/a": '[ -e "$LOG/go" ] || "$LOG/hang" a'}, timeout=80)
+    change = gate.commit({"ops/a": "exit 1"})
+
+    async def stopped():
+        first, second = anyio.Event(), anyio.Event()
+        with anyio.fail_after(40):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(gate.judging, change, None, 0, first)
+                await anyio.to_thread.run_sync(wait_for, lambda: repo.alive("a"), "the case to start")
+                second.set()
+                assert await gate.judging(change, slot=1, stop=second)
+                first.set()
+
+    anyio.run(stopped)
+    assert not repo.alive("a")
+    (repo.log / "go").touch()
+    assert "cases/a" in gate.judge(change)
