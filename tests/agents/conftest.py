@@ -7,9 +7,7 @@ from agents.clis import CLIS
 
 from support.mock_model import MockModel
 
-# Read before any fixture seals the environment.
 INSTALLED = os.environ.get("SWARM_TEST_AGENTS")
-PATH = os.environ["PATH"]
 
 
 @pytest.fixture(autouse=True)

@@ -58,6 +58,15 @@ def test_a_reviewer_gets_only_the_files_that_swarm_takes_from_the_base(claude, l
     assert started(claude) == set()
 
 
+def test_a_reviewer_follows_a_link_from_claude_md_to_agents_md(claude):
+    claude.write({"AGENTS.md": "AGENTS_MARK"})
+    (claude.worktree / "CLAUDE.md").symlink_to("AGENTS.md")
+
+    claude.run(APPROVE, reviewer=True)
+
+    assert marks(claude.asked.body) == {"AGENTS_MARK"}
+
+
 def test_a_reviewer_keeps_to_the_projects_deny_rules(claude):
     claude.write({".env": "SECRET_MARK", ".claude/settings.json": '{"permissions": {"deny": ["Read(./.env)"]}}'})
 
