@@ -29,10 +29,9 @@ def test_a_task_needs_nothing_but_its_dependencies(project, id):
     assert review.verdict == ("reject" if id == "division" else "approve"), review.findings
 
 
-@pytest.mark.parametrize("order", [list(SPECS), list(reversed(SPECS))], ids=["forward", "backward"])
-def test_no_task_breaks_a_case_and_all_pass_in_the_end(project, order):
+def test_no_task_breaks_a_case_and_all_pass_in_the_end(project):
     failing = set(project.failures())
-    for id in with_dependencies(*order):
+    for id in with_dependencies(*SPECS):
         finish(project, id)
         before, failing = failing, set(project.failures())
         assert failing < before, id

@@ -1,5 +1,6 @@
 """Compiles a C file and runs it: ./python minicc.py FILE.c"""
 
+import os
 import sys
 
 from minic import CompileError, Fault, run
@@ -18,8 +19,9 @@ def main(arguments: list[str]) -> int:
     except (Fault, OSError) as error:
         sys.exit(f"{path}: error: {error}")
     sys.stdout.buffer.write(output)
+    sys.stdout.flush()
     return status
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    os._exit(main(sys.argv[1:]))  # The interpreter's own clean-up takes as long as a small program.

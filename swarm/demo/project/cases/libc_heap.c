@@ -2,11 +2,11 @@
 #include <stdlib.h>
 
 int main(void) {
-    int *first = malloc(3 * sizeof(int));
+    int *first = malloc(sizeof(int));
     int *second = malloc(sizeof *second);
-    first[2] = 40;
+    *first = 40;
     *second = 2;
-    printf("%d\n", first[2] + *second);
+    printf("%d\n", *first + *second);
     free(first);
     free(second);
     return 0;

@@ -1,6 +1,6 @@
 """The tables that features fill, by kind of token. The parser takes the token, and then calls its rule."""
 
-from collections.abc import Callable
+from _collections_abc import Callable  # The same as in collections.abc, which is slow to import.
 
 from minic.lexer import Token
 from minic.values import Type, Value

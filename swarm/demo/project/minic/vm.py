@@ -1,7 +1,7 @@
 """The stack machine. Code is a list of tuples: an instruction's name, then its operands."""
 
 import sys
-from collections.abc import Callable
+from _collections_abc import Callable  # The same as in collections.abc, which is slow to import.
 
 Code = list[tuple[object, ...]]
 Instruction = Callable[..., None]  # Takes the machine, then the operands.

@@ -1,6 +1,6 @@
 """`printf`, with `%d`."""
 
-from collections.abc import Callable
+from _collections_abc import Callable  # The same as in collections.abc, which is slow to import.
 
 from minic.rules import DIRECTIVES, library
 from minic.values import INT

@@ -1,6 +1,6 @@
 """Comparisons, of integers and of pointers."""
 
-from collections.abc import Callable
+from _collections_abc import Callable  # The same as in collections.abc, which is slow to import.
 
 from minic.rules import BINARIES
 from minic.values import INT, Value

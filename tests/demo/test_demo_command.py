@@ -1,0 +1,28 @@
+from support.demo_project import CASES, SPECS
+
+
+def test_the_demo_lands_every_task_after_a_rejection_a_conflict_and_a_failing_pair(repo):
+    (repo.home / ".gitconfig").unlink()
+    folder = repo.root / "the demo"
+    said = repo.swarm("demo", "-n", "16", "--dir", str(folder))
+    assert "agents are scripts" in said
+    assert f"{len(CASES)} passed, 0 failed, 0 skipped" in said
+
+    repo.path, repo.branch = folder, "HEAD"
+    assert sorted(repo.landed()) == sorted(SPECS)
+    assert repo.git("status", "--porcelain") == ""
+    repo.swarm("audit")
+
+    def setbacks(*ids):
+        usual = ("handed in", "checked", "approved", "landed")
+        runs = (run for id in ids for run in repo.json("task", "show", id)["runs"])
+        return [(run["result"], run["detail"]) for run in runs if run["result"] not in usual]
+
+    [(result, detail)] = setbacks("division")
+    assert result == "rejected" and "rounds toward zero" in detail
+    [(result, detail)] = setbacks("comments", "characters")
+    assert result == "conflict" and "minic/lexer.py" in detail
+    [(result, detail)] = setbacks("bitwise", "logic")
+    assert result == "failed the gate" and "the instruction 'not' is defined twice" in detail
+    # The rejection and the red gate. A conflict is nobody's fault.
+    assert sum(task["attempts"] for task in repo.tasks().values()) == 2
