@@ -46,6 +46,8 @@ def take_in(state: State, specs: Iterable[Spec], landed: Mapping[str, str], conf
             continue
         if old := state.tasks.get(spec.id):
             task = _edited(old, spec, config, now)
+            if task.stage is not old.stage:
+                leases.revoke(state, spec.id)  # A judge at work no longer has the next word.
             state.say(spec.id, "edited")
         else:
             task = Task(spec=spec)

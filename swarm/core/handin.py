@@ -6,7 +6,7 @@ from swarm.core import leases, pauses
 from swarm.core.agent import Ending, Outcome
 from swarm.core.config import Config
 from swarm.core.job import Snapshot
-from swarm.core.lifecycle import advance, backoff, delay, fail, hold, reconsider, record, set_back, to_doer
+from swarm.core.lifecycle import NEW_TEXT, advance, backoff, delay, fail, hold, reconsider, record, set_back, to_doer
 from swarm.core.pauses import MACHINE
 from swarm.core.state import Lease, State, Trouble
 from swarm.core.task import Hold, Role, Run, Stage, Task, Verdict
@@ -93,7 +93,7 @@ def _unfinished(task: Task, role: Role, outcome: Outcome, own_fault: bool, confi
     why = f"The {role} run {'crashed' if ending is Ending.CRASHED else 'ended early'}: {outcome.detail or ending}"
     broke = own_fault and ending in (Ending.CRASHED, Ending.TIMED_OUT)
     if ending is Ending.MACHINE_FAULT and own_fault:
-        task = _wait(task, Hold.MACHINE, outcome.detail, config, now)
+        task = _wait(to_doer(task, limits) if role is Role.DOER else task, Hold.MACHINE, outcome.detail, config, now)
     elif role is Role.DOER and broke:
         task = delay(fail(task, limits, why), now + backoff(limits, task.attempts + 1))
     elif role is Role.DOER:
@@ -124,7 +124,9 @@ def _after_doer(task: Task, lease: Lease, result: Result, config: Config, now: f
         why = "The run changed nothing." + (f" Its last words:\n{words}" if words else "")
         return _Step(fail(task, limits, why), "no change", why)
     if not lease.identity.endswith(task.spec.text_digest):
-        return _Step(reconsider(task, config, now), "outdated", "the task's text changed meanwhile")
+        # No judge looks for all that the guards do. The new text may allow what they found, so it costs no attempt.
+        task = to_doer(task, limits, NEW_TEXT, *result.faults) if result.faults else reconsider(task, config, now)
+        return _Step(task, "outdated", "the task's text changed meanwhile")
     if result.faults:
         return _Step(fail(task, limits, *result.faults), "broke a guard", "\n".join(result.faults))
     fresh = {kind: times for kind, times in task.setbacks.items() if kind is Hold.CONFLICTS}

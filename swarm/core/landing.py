@@ -6,7 +6,7 @@ from swarm.core.config import Config
 from swarm.core.lifecycle import advance, fail, finish, hold, next_role, record, set_back, to_doer
 from swarm.core.state import GateRun, Member, Pass, Receipt, State
 from swarm.core.task import Hold, Role, Run, Stage, Task
-from swarm.core.text import gist, listing
+from swarm.core.text import gist, listing, printable
 
 
 def queued(state: State, seen: Task) -> Task | None:
@@ -25,7 +25,8 @@ def _leave(state: State, task: Task, run: Run) -> None:
 def conflicted(state: State, seen: Task, paths: Sequence[str], config: Config, now: float) -> None:
     if task := queued(state, seen):
         why = f"The change conflicts with what has landed since, in {listing(paths, 20)}."
-        task = to_doer(task.but(contested=tuple(sorted({*task.contested, *paths}))[:100]), config.limits, why)
+        contested = sorted({*task.contested, *map(printable, paths)})  # JSON cannot hold a name that is not UTF-8.
+        task = to_doer(task.but(contested=tuple(contested)[:100]), config.limits, why)
         _leave(
             state, set_back(task, Hold.CONFLICTS, why), Run(role=Role.GATE, result="conflict", detail=why, started=now)
         )
@@ -81,7 +82,10 @@ def intend(
     members = []
     for seen, commit in stack:
         task = queued(state, seen)
-        if not task or not task.work or next_role(task, config) is not Role.GATE:
+        if not task or not task.work:
+            return False
+        if next_role(task, config) is not Role.GATE:
+            state.put(task.but(stage=Stage.REVIEW))  # Left here, it would be refused again and again.
             return False
         verdict = task.verdict if task.reviewed else None
         text = task.spec.text_digest

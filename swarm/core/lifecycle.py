@@ -8,6 +8,7 @@ from swarm.core.text import clip, count, gist
 SETBACK_CAPS = {Hold.REVIEW: 3, Hold.CONFLICTS: 20, Hold.MACHINE: 5, Hold.RUNS: 50}
 LONGEST_BACKOFF = 900
 MOST_FEEDBACK = 30
+NEW_TEXT = "The task's text has changed. Make the saved work fit the new text."
 
 
 def backoff(limits: LimitsConfig, failures: int) -> float:
@@ -32,11 +33,10 @@ def advance(task: Task, config: Config, now: float) -> Task:
 
 def reconsider(task: Task, config: Config, now: float) -> Task:
     """For a change that was made for an older text. A reviewer can judge whether it still fits."""
-    if task.hold is Hold.APPROVAL:
-        task = task.but(hold=None)
+    task = task.but(hold=None)
     if config.roles.reviewer:
         return advance(task, config, now)
-    return to_doer(task, config.limits, "The task's text has changed. Make the saved work fit the new text.")
+    return to_doer(task, config.limits, NEW_TEXT)
 
 
 def hold(task: Task, kind: Hold, reason: str) -> Task:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from swarm.core.config import LimitsConfig, RoleConfig
-from swarm.core.lifecycle import backoff
+from swarm.core.lifecycle import backoff, to_doer
 from swarm.core.state import Crash, Lease, Pause, State, Trouble
-from swarm.core.task import Hold, Role, Task
+from swarm.core.task import Hold, Role, Stage, Task
 from swarm.core.text import gist, one_line, shell_text
 
 MACHINE = "this machine"
@@ -75,17 +75,20 @@ def crashed(state: State, agent: str, lease: Lease, why: str, limits: LimitsConf
     if not own:
         for crash in streak[:-1]:
             kind = Hold.MACHINE if agent == MACHINE else Hold.ATTEMPTS if crash.role is Role.DOER else Hold.REVIEW
-            state.put(_refund(state.tasks[crash.task], kind))
+            state.put(_refund(state.tasks[crash.task], kind, limits))
         pause(state, agent, lease, Trouble.CRASHING, why, limits, now)
     return own
 
 
-def _refund(task: Task, kind: Hold) -> Task:
-    if task.hold is kind:
-        task = task.but(hold=None, reason="")
+def _refund(task: Task, kind: Hold, limits: LimitsConfig) -> Task:
     if kind is Hold.ATTEMPTS:
-        return task.but(attempts=max(task.attempts - 1, 0))
-    return task.but(setbacks={**task.setbacks, kind: max(task.setbacks.get(kind, 0) - 1, 0)})
+        task = task.but(attempts=max(task.attempts - 1, 0))
+    else:
+        task = task.but(setbacks={**task.setbacks, kind: max(task.setbacks.get(kind, 0) - 1, 0)})
+    if task.hold is not kind:
+        return task
+    task = task.but(hold=None, reason="")
+    return to_doer(task, limits) if task.stage is Stage.DO else task  # Another cap may be reached too.
 
 
 def restart(state: State, now: float) -> None:

@@ -7,6 +7,7 @@ Changes are stacked on the target, each as one commit, and all that is known is 
 3. A suspect is gated again. If it passes, that was a flake, and it goes back on the stack.
 4. It is blamed only if its base is green, and some run has passed since it failed: else the machine may be broken.
 5. On a red base nobody is blamed. A change that does not mend the base is parked until the base is mended.
+   So is one whose base failed while it did, however briefly: it starts afresh.
 6. Runs that can no longer matter are cancelled, and `probes` fills the free gate slots.
 """
 
@@ -34,6 +35,7 @@ class Record:
     green: bool = False  # The latest run.
     reds: int = 0  # In a row.
     red_since: float = 0
+    red_at: float = 0  # When the latest red run ended, even if a green one has followed.
 
 
 @dataclass
@@ -46,10 +48,11 @@ class Evidence:
     def add(self, commit: str, green: bool, started: float, ended: float) -> None:
         old = self.records[commit]
         if green:
-            self.records[commit] = Record(green=True)
+            self.records[commit] = Record(green=True, red_at=old.red_at)
             self.healthy_at = max(self.healthy_at, started)
         else:
-            self.records[commit] = Record(reds=old.reds + 1, red_since=old.red_since if old.reds else ended)
+            since = old.red_since if old.reds else ended
+            self.records[commit] = Record(reds=old.reds + 1, red_since=since, red_at=ended)
 
     def count(self, bad: bool) -> None:
         """Recent changes weigh most, so batches grow again after a bad spell."""
@@ -115,9 +118,11 @@ def next_move(view: View, evidence: Evidence, gate: GateConfig) -> Move:
         own, base = known[link.commit], known[link.parent]
         if own.green:
             return Clear(link)
-        if base.reds > gate.retries:
+        if own.reds <= gate.retries:
+            continue
+        if base.reds > gate.retries or (base.green and base.red_at >= own.red_since):
             return Park(link)
-        if own.reds > gate.retries and base.green and evidence.healthy_at >= own.red_since:
+        if base.green and evidence.healthy_at >= own.red_since:
             return Blame(link)
     return _runs(view, evidence, gate)
 
@@ -138,9 +143,14 @@ def _runs(view: View, evidence: Evidence, gate: GateConfig) -> Gate:
     if red or not view.gathering:
         usual = 0.9 if known[view.base].reds > gate.retries else evidence.risk
         risks = [max(usual, FAILED_BEFORE * link.failed_before) for link in live]
-        asked = [i for i, link in enumerate(live, 1) if link.commit in kept or known[link.commit].green]
+        asked = [0]
+        for i, link in enumerate(live, 1):
+            # A prefix that is over a batch beyond the last cannot land, so it is no reason to leave a slot idle.
+            if (link.commit in kept or known[link.commit].green) and i - asked[-1] <= gate.batch:
+                asked.append(i)
         free = gate.parallel - len(kept) - len(start)
-        start += [live[i - 1].commit for i in probes.choose(risks, red is not None, asked, free, gate.batch)]
+        chosen = (live[i - 1].commit for i in probes.choose(risks, red is not None, asked[1:], free, gate.batch))
+        start += [commit for commit in chosen if commit not in kept and not known[commit].green]
     return Gate(start, [commit for commit in view.running if commit not in useful])
 
 

@@ -54,7 +54,8 @@ def next_run(state: State, order: Sequence[str], busy: Collection[str], config: 
         return Wait(min((wait.until for wait in waits), default=math.inf), any(wait.hopeful for wait in waits))
     if offers[0].role is not Role.DOER:
         return offers[0]
-    if state.pool.pauses:
+    troubled = (state.pool.pauses.get(name) for name in (MACHINE, pauses.agent_name(config.roles.doer)))
+    if any(pause and pause.probes is not None for pause in troubled):
         # A probe takes the least tried task, in case it is the others that make the agent crash.
         return min(offers, key=lambda offer: offer.task.doer_runs)
     taken = {pattern for task in in_flight for pattern in task.spec.paths}

@@ -1,0 +1,77 @@
+"""A state, a config and a clock, with the steps that the daemon's loops would take on them."""
+
+from swarm.core import backlog, graph, leases, pauses, schedule
+from swarm.core.agent import Ending, Outcome, Report
+from swarm.core.config import Config
+from swarm.core.handin import Result, hand_in
+from swarm.core.job import Snapshot
+from swarm.core.standing import standing
+from swarm.core.state import Lease, Pass, State
+from swarm.core.task import Change, Spec
+
+
+def configured(reviewer=False, **tables):
+    names = ("doer", "reviewer") if reviewer else ("doer",)
+    roles = {name: {"runtime": "command", "command": name} for name in names}
+    return Config.model_validate({**tables, "roles": roles, "gate": {"command": "test", **tables.get("gate", {})}})
+
+
+def spec(id, **fields):
+    return Spec(id=id, **{"title": f"Task {id}", **fields})
+
+
+def passed(commit):
+    return Pass(commit=commit, gate="gate", started=0, seconds=1, log="log")
+
+
+class World:
+    def __init__(self, *specs, **settings):
+        self.state, self.config, self.now, self._commits = State(), configured(**settings), 1000.0, 0
+        self.write(*(spec(each) if isinstance(each, str) else each for each in specs))
+
+    def __getitem__(self, id):
+        return self.state.tasks[id]
+
+    def write(self, *specs):
+        backlog.take_in(self.state, backlog.compare(self.state, specs).fresh, {}, self.config, self.now)
+
+    def edit(self, id, **fields):
+        self.write(self[id].spec.but(**fields))
+
+    def standing(self, id):
+        return standing(self.state, self[id], self.config.limits, self.now)
+
+    def outlook(self, *only):
+        order = only or graph.ranking({id: task.spec for id, task in self.state.tasks.items()})
+        return schedule.next_run(self.state, order, (), self.config, self.now)
+
+    def lease(self, offer):
+        task, agent = offer.task, offer.agent and pauses.agent_name(offer.agent)
+        place = {"owner": "host", "ttl_s": 60, "slot": 0, "worktree": "tree", "log": "log", "started": self.now}
+        return Lease(task=task.id, token=task.token + 1, role=offer.role, agent=agent, identity=task.identity, **place)
+
+    def claim(self, *only):
+        offer = self.outlook(*only)
+        lease = self.lease(offer)
+        assert leases.grant(self.state, offer.task, lease)
+        return lease
+
+    def commit(self):
+        self._commits += 1
+        return f"{self._commits:040x}"
+
+    def change(self):
+        return Snapshot(change=Change(base="base", commit=self.commit()))
+
+    def end(self, lease, ending=Ending.FINISHED, snapshot=None, faults=(), until=None, **report):
+        self.now += 1
+        outcome = Outcome(ending=ending, until=until, report=Report(**report))
+        hand_in(self.state, lease, Result(outcome, snapshot, faults), self.config, self.now)
+
+    def make(self, id):
+        self.end(self.claim(id), snapshot=self.change())
+
+    def wait(self):
+        """Until the next run may start."""
+        if isinstance(outlook := self.outlook(), schedule.Wait):
+            self.now = outlook.until
