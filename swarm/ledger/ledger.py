@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
+from uuid import uuid4
 
 from swarm.core.errors import SwarmError
 from swarm.core.state import Event, State
@@ -21,6 +22,8 @@ class Ledger:
         self._repo, self._listener = repo, listener
         self.version = Version()
         self.commits = 0
+        # Without it, two writers with one edit in one second would make one commit, and both would win the swap.
+        self._author = f"swarm <{uuid4().hex[:12]}@localhost>"
 
     def read(self) -> State:
         commit = self._repo.refs.get(REF)
@@ -48,7 +51,8 @@ class Ledger:
         folders, objects = dump(repo.objects, state, old)
         if objects:
             lines = [str(event) for event in state.events[:_MOST_LISTED]] or ["Bookkeeping"]
-            commit = repo.draft(objects[-1].id, old.commit, f"{lines[0]}\n\n" + "\n".join(lines[1:]))
+            message = f"{lines[0]}\n\n" + "\n".join(lines[1:])
+            commit = repo.draft(objects[-1].id, old.commit, message, self._author)
             repo.objects.store([*objects, commit])
             if not repo.refs.swap(REF, commit.id, old.commit):
                 return False

@@ -22,6 +22,10 @@ class _Request:
     error: Exception | None = None
 
 
+class _Refused(Exception):
+    """A decision raised. It may have left half its edits, so the rest of its group start again."""
+
+
 class LiveLedger:
     def __init__(self, ledger: Ledger, stop: anyio.Event) -> None:
         self.ledger, self._stop = ledger, stop
@@ -56,7 +60,11 @@ class LiveLedger:
     async def _commit(self, group: list[_Request]) -> None:
         def decide_all(state: State) -> None:
             for request in group:
-                request.result = request.decide(state)
+                try:
+                    request.result = None if request.error else request.decide(state)
+                except Exception as error:
+                    request.error = error
+                    raise _Refused from error
 
         error: Exception | None = None
         while True:
@@ -64,6 +72,8 @@ class LiveLedger:
                 await run_sync(self.ledger.update, decide_all, limiter=self._thread)
                 self.fault = None
                 break
+            except _Refused:
+                continue
             except FAULTS as fault:
                 if self._stop.is_set():
                     error = fault
@@ -74,7 +84,7 @@ class LiveLedger:
                 with anyio.move_on_after(1):
                     await self._stop.wait()
         for request in group:
-            request.done, request.error = True, error
+            request.done, request.error = True, request.error or error
         if self.state is not self.ledger.version.state:
             self.state = self.ledger.version.state
             self.wake()
