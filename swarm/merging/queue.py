@@ -39,15 +39,20 @@ class MergeQueue:
         self._problem: str | None = None
         self._troubles = 0
         self._retry_at = 0.0
+        self._probes = 0  # Of a red base.
+        self._probe_at = 0.0
 
     def settled(self, state: State) -> bool:
         """Nothing can land without a person."""
         waiting = _waiting(state)
+        if self._troubles >= PATIENCE and time.time() < self._retry_at:
+            return True
         if state.queue.intent or any(not self._is_current(task) for task in waiting.values()):
             return False
-        if self._troubles >= PATIENCE:
-            return True
-        return all(id in self._blocked for id in waiting)
+        base = self._runs.evidence.records.get(self._base)
+        red = state.queue.problem and base and not base.green  # A landing clears the problem before the base is read.
+        hopeless = red and self._probes >= PATIENCE and not self._runs.running
+        return all(id in self._blocked or (hopeless and id in self._parked) for id in waiting)
 
     async def run(self) -> None:
         async with anyio.create_task_group() as group:
@@ -64,19 +69,21 @@ class MergeQueue:
 
     async def _step(self, group: TaskGroup) -> float:
         """Makes one move. Returns when to look again, if nothing changes before."""
-        await carry_out(self._site, self._ledger)
         self._follow(self._ledger.state)
         if fault := self._runs.fault:
             self._runs.fault = None
             raise fault
         if self._problem and time.time() < self._retry_at and self._tasks:
             return self._retry_at
+        if self._ledger.state.queue.intent:
+            await carry_out(self._site, self._ledger)
+            return 0
         stack = await self._restack() if self._tasks else Stack()
         if stack.misfits:
             await self._ledger.update(partial(self._return_misfits, stack))
             return 0
         gather = self._gather_until()
-        probe = bool(self._parked) and time.time() >= self._retry_at
+        probe = bool(self._parked) and time.time() >= self._probe_at
         view = View(
             self._base, stack.links, [*self._suspects.values()], [*self._runs.running], gather > time.time(), probe
         )
@@ -107,7 +114,7 @@ class MergeQueue:
                 del table[id]
         self._stacker.retain(waiting)
         if not waiting:
-            self._stacked, self._problem, self._troubles = [], None, 0
+            self._stacked, self._problem, self._troubles, self._probes = [], None, 0, 0
 
     async def _restack(self) -> Stack:
         gate, base = self._site.config.gate, await run_sync(self._site.target.tip)
@@ -118,7 +125,7 @@ class MergeQueue:
             self._runs.retain({base, *held})
         self._base = base
         if self._parked and (set(self._parked.values()) != {base} or self._runs.evidence.records[base].green):
-            self._parked, self._troubles = {}, 0
+            self._parked, self._probes = {}, 0
         if self._blocked:
             left = await run_sync(self._site.target.obstacles, set().union(*self._blocked.values()))
             self._blocked = {id: paths & left for id, paths in self._blocked.items() if paths & left}
@@ -198,8 +205,8 @@ class MergeQueue:
         return 0 if obstacles else await self._trouble(f"git refuses to move {site.branch}: {refusal}")
 
     def _back_off(self) -> None:
-        self._troubles += 1
-        self._retry_at = time.time() + backoff(self._site.config.limits, self._troubles)
+        self._probes += 1
+        self._probe_at = time.time() + backoff(self._site.config.limits, self._probes)
 
     async def _trouble(self, problem: str) -> float:
         self._problem, self._troubles = problem, self._troubles + 1
