@@ -20,15 +20,15 @@ from swarm.core.task import Hold, Role, Run, Stage, Task
 ATTEMPTS, RUNS = 2, 4
 IDS = st.sampled_from("abc")
 PICK = st.integers(0, 5)
-ENDS = st.sampled_from(
-    [
-        *({"ending": ending} for ending in Ending),
-        {"ending": Ending.CRASHED, "verdict": "approve"},
-        *[{"verdict": "approve"}] * 4,
-        *[{"verdict": "approve", "faults": ("a fault",)}] * 2,
-        *({"verdict": "reject"}, {"question": "Which?"}, {"more": True}, {"sleep": 5}),
-    ]
-)
+ENDINGS = [
+    *({"ending": ending} for ending in Ending),
+    {"ending": Ending.CRASHED, "verdict": "approve"},
+    *[{"verdict": "approve"}] * 4,
+    *[{"verdict": "approve", "faults": ("a fault",)}] * 2,
+    *({"verdict": "reject"}, {"question": "Which?"}, {"more": True}, {"sleep": 5}),
+]
+ENDS = st.sampled_from(ENDINGS)
+RETURNS = ["conflict", "guard", "blame", "approval"]
 GOOD = {"verdict": "approve"}
 
 
@@ -158,7 +158,7 @@ class Promises(RuleBasedStateMachine):
         self.seen = {id: task for id, task in self.state.tasks.items() if task.stage is Stage.QUEUE and not task.hold}
 
     @precondition(lambda self: self.seen and not self.state.queue.intent)
-    @rule(pick=PICK, what=st.sampled_from(["conflict", "guard", "blame", "approval"]))
+    @rule(pick=PICK, what=st.sampled_from(RETURNS))
     def send_back(self, pick, what):
         state, config, now = self.state, self.config, self.world.now
         seen = list(self.seen.values())[pick % len(self.seen)]
@@ -196,6 +196,32 @@ class Promises(RuleBasedStateMachine):
                 self.target[member.task] = member.commit
         landing.settle(self.state, moved)
 
+    @rule(random=st.randoms(use_true_random=True))
+    def race_on_one_task(self, random):
+        """A stale holder or a late cancel takes several steps on one task, which free choice seldom lines up."""
+        pick, chance = random.choice, lambda odds: random.random() < odds
+        id = pick("abc")
+        steps = [
+            *[lambda: self.claim(id)] * 4,
+            *[lambda: self.running and self.hand_in(pick(range(6)), pick(ENDINGS), chance(0.9), chance(0.3))] * 3,
+            lambda: self.state.locks and self.expire(pick(range(6)), renewed=False),
+            lambda: self.work_through(id, []),
+            lambda: self.edit(id, pick(["", "other"])),
+            lambda: self.decide(id, pick(["cancel", "approve", "reject", "answer"])),
+            lambda: self.decide(id, "retry"),
+            lambda: self.seen and not self.state.queue.intent and self.send_back(pick(range(6)), pick(RETURNS)),
+            lambda: self.seen and self.intend(same=True),
+            lambda: self.state.queue.intent and self.settle(moved=chance(0.1)),
+            self.let_time_pass,
+        ]
+        for _ in range(100):
+            pick(steps)()
+            self.done_means_landed()
+            self.only_what_every_judge_passed_is_queued()
+            self.after_the_intent_nothing_changes_its_members()
+            self.a_lease_is_for_the_stage_that_its_task_is_in()
+            self.a_hold_says_why()
+
     # The promises
 
     @invariant()
@@ -207,8 +233,8 @@ class Promises(RuleBasedStateMachine):
     def only_what_every_judge_passed_is_queued(self):
         judges = {Role.CHECK: self.config.gate.check, Role.REVIEWER: self.config.roles.reviewer}
         for task in self.state.tasks.values():
+            assert task.stage in (Stage.DO, Stage.CANCELLED) or task.work in self.guarded
             if task.stage in (Stage.QUEUE, Stage.DONE):
-                assert task.work in self.guarded
                 assert all((role, task.identity) in self.judged for role, there in judges.items() if there)
 
     @invariant()
@@ -253,4 +279,4 @@ class Promises(RuleBasedStateMachine):
 
 
 TestPromises = Promises.TestCase
-TestPromises.settings = settings(max_examples=100, stateful_step_count=40)
+TestPromises.settings = settings(max_examples=100, stateful_step_count=25)
