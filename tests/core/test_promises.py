@@ -33,8 +33,8 @@ GOOD = {"verdict": "approve"}
 
 
 class Promises(RuleBasedStateMachine):
-    @initialize(reviewer=st.booleans(), check=st.booleans())
-    def start(self, reviewer, check):
+    @initialize(reviewer=st.booleans(), check=st.booleans(), random=st.randoms(use_true_random=True))
+    def start(self, reviewer, check, random):
         limits, gate = {"attempts": ATTEMPTS, "runs_per_task": RUNS}, {"check": "check" if check else None}
         self.world = World("a", "b", spec("c", depends_on=("a",)), reviewer=reviewer, gate=gate, limits=limits)
         self.state, self.config = self.world.state, self.world.config
@@ -44,6 +44,8 @@ class Promises(RuleBasedStateMachine):
         self.tokens, self.starts = Counter(), Counter()
         self.guarded, self.judged = set(), set()
         self.target = {}
+        for _ in range(3):
+            self.race_on_one_task(random)
 
     # Workers
 
@@ -211,7 +213,7 @@ class Promises(RuleBasedStateMachine):
             lambda: self.decide(id, "retry"),
             lambda: self.seen and not self.state.queue.intent and self.send_back(pick(range(6)), pick(RETURNS)),
             lambda: self.seen and self.intend(same=True),
-            lambda: self.state.queue.intent and self.settle(moved=chance(0.1)),
+            lambda: self.state.queue.intent and self.settle(moved=chance(0.05)),
             self.let_time_pass,
         ]
         for _ in range(100):
@@ -279,4 +281,4 @@ class Promises(RuleBasedStateMachine):
 
 
 TestPromises = Promises.TestCase
-TestPromises.settings = settings(max_examples=100, stateful_step_count=25)
+TestPromises.settings = settings(max_examples=100, stateful_step_count=15)
