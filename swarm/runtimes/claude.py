@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from swarm.core.config import RoleConfig
-from swarm.runtimes.claude_stream import ClaudeReader
+from swarm.runtimes import mcp
+from swarm.runtimes.claude_stream import ClaudeReader, tell
+from swarm.runtimes.narration import Narrator
 from swarm.runtimes.program import command_line, program
 from swarm.runtimes.protocol import Launch, Reader, Request
 from swarm.runtimes.schema import report_schema
@@ -21,6 +23,7 @@ _DOER = (
     "--disallowedTools=EnterWorktree,ScheduleWakeup,CronCreate,Monitor,Workflow",
 )
 _REVIEWER = ("--permission-mode=dontAsk", "--tools=Read,Grep,Glob", "--setting-sources=user,project")
+_MCP_FILE = "mcp.json"  # Not an argument, since a server's `env` may hold a key.
 _ENVIRONMENT = {
     # Memory would carry a doer's words into its review, and into the user's own sessions.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -41,9 +44,15 @@ _BILLING = {
 
 class ClaudeRuntime:
     idle_timeout: float | None = 600
+    prices_itself: bool | None = True
+    caps_itself = True
+    tested_version: str | None = "2.1.358"
 
     def executable(self, role: RoleConfig) -> str | None:
         return program(role.command or ("claude",))
+
+    def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
+        return command_line(role.command or ("claude",), ["--version"])
 
     def install_hint(self) -> str:
         return "Run `npm install -g @anthropic-ai/claude-code`, then `claude` once to log in."
@@ -63,18 +72,26 @@ class ClaudeRuntime:
             f"--add-dir={request.exchange}",
             f"--json-schema={json.dumps(report_schema(request.read_only))}",
             *([f"--model={role.model}"] if role.model else []),
+            *([] if request.budget_usd is None else [f"--max-budget-usd={max(request.budget_usd, 1e-6):f}"]),
+            *([f"--mcp-config={request.exchange / _MCP_FILE}"] if role.mcp else []),
+            *(f"--allowedTools=mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}" for name in role.mcp),
             *role.args,
         )
         return Launch(
             argv=command_line(role.command or ("claude",), arguments),
             stdin=request.prompt,
             env=_ENVIRONMENT | role.env,
+            files={_MCP_FILE: json.dumps({"mcpServers": mcp.servers(role.mcp)})} if role.mcp else {},
+            interrupt=True,
             # A login is renewed in place, so a copy for each run would soon be stale.
             writable=({**os.environ, **role.env}.get("CLAUDE_CONFIG_DIR") or "~/.claude",),
         )
 
     def reader(self) -> Reader:
         return ClaudeReader()
+
+    def narrator(self) -> Narrator:
+        return Narrator(tell)
 
 
 def _base_only(worktree: Path) -> tuple[str, ...]:

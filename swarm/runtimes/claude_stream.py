@@ -3,15 +3,15 @@
 An ending is told from the events' fields alone. Their text may quote anything that the agent has read.
 """
 
-import json
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from swarm.core.agent import Ending, Outcome, Usage
+from swarm.core.agent import Ending, Outcome, Usage, Window
 from swarm.core.job import Exit, Stop
-from swarm.core.model import Model
 from swarm.core.text import clip, listing
+from swarm.runtimes.events import Cost, Count, Event, parsed
+from swarm.runtimes.narration import Told, called, returned, said, warned
 from swarm.runtimes.protocol import LONGEST_DETAIL, crashed
 from swarm.runtimes.report import checked
 
@@ -27,62 +27,66 @@ _FULL = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
 _NO_VALID_REPORT = "error_max_structured_output_retries"
 _LOG_IN = "\nRun `claude` to log in, or check its key and credit."
 
-_Count = Annotated[int, Field(ge=0)]
 
-
-class _Event(Model):
-    model_config = ConfigDict(extra="ignore")
-
-
-class _Block(_Event):
+class _Block(Event):
     type: str
     text: str = ""
     id: str = ""
     tool_use_id: str = ""
 
 
-class _Tokens(_Event):
-    input_tokens: _Count = 0
-    cache_creation_input_tokens: _Count | None = None
-    cache_read_input_tokens: _Count | None = None
-    output_tokens: _Count = 0
+class _Tokens(Event):
+    input_tokens: Count = 0
+    cache_creation_input_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    output_tokens: Count = 0
 
 
-class _Message(_Event):
+class _Message(Event):
     id: str = ""
     content: tuple[_Block, ...]
     usage: _Tokens = Field(default_factory=_Tokens)
 
 
-class _Turn(_Event):
+class _Turn(Event):
     message: _Message
     error: str | None = None
     parent_tool_use_id: str | None = None  # Set for a subagent.
 
 
-class _Retry(_Event):
+class _Retry(Event):
     attempt: int = 1
     error: str
     error_status: int | None = None
 
 
-class _Limit(_Event):
-    status: str
+class _Window(Event):
+    utilization: float | None = None
     resets_at: float | None = Field(default=None, alias="resetsAt")
 
 
-class _ModelTotal(_Event):
-    input: _Count = Field(default=0, alias="inputTokens")
-    cache_written: _Count = Field(default=0, alias="cacheCreationInputTokens")
-    cache_read: _Count = Field(default=0, alias="cacheReadInputTokens")
-    output: _Count = Field(default=0, alias="outputTokens")
+class _Limit(_Window):
+    status: str
+    windows: dict[str, _Window] = Field(default_factory=dict, alias="unifiedWindows")
+
+    @property
+    def fullest(self) -> Window | None:
+        known = [(w.utilization, w.resets_at) for w in (*self.windows.values(), self) if w.utilization is not None]
+        return max((Window(used=used, resets=resets) for used, resets in known), key=lambda w: w.used, default=None)
 
 
-class _Denial(_Event):
+class _ModelTotal(Event):
+    input: Count = Field(default=0, alias="inputTokens")
+    cache_written: Count = Field(default=0, alias="cacheCreationInputTokens")
+    cache_read: Count = Field(default=0, alias="cacheReadInputTokens")
+    output: Count = Field(default=0, alias="outputTokens")
+
+
+class _Denial(Event):
     tool_name: str
 
 
-class _Result(_Event):
+class _Result(Event):
     is_error: bool  # `subtype` is "success" even for an API error.
     subtype: str = ""
     terminal_reason: str | None = None
@@ -90,7 +94,7 @@ class _Result(_Event):
     errors: tuple[str, ...] = ()
     structured_output: dict[str, Any] | None = None
     permission_denials: tuple[_Denial, ...] = ()
-    total_cost_usd: Annotated[float, Field(ge=0)] | None = None
+    total_cost_usd: Cost | None = None
     # Unlike `usage`, this covers every turn and subagent.
     totals: dict[str, _ModelTotal] = Field(default_factory=dict, alias="modelUsage")
 
@@ -105,6 +109,7 @@ class ClaudeReader:
         self._trouble: Ending | None = None  # Of the last request, until one succeeds.
         self._complaint = ""
         self._limit_ends: float | None = None
+        self._window: Window | None = None
         self._fixed_key = False
         self._failures = 0  # Of the last request.
 
@@ -121,7 +126,7 @@ class ClaudeReader:
 
     def feed(self, line: str) -> None:
         try:
-            match event := json.loads(line):
+            match event := parsed(line):
                 case {"type": "system", "subtype": "init"}:
                     self._result = None  # A background task can start another turn.
                     self._fixed_key = event.get("apiKeySource") == "ANTHROPIC_API_KEY"
@@ -130,6 +135,7 @@ class ClaudeReader:
                 case {"type": "rate_limit_event", "rate_limit_info": info}:
                     limit = _Limit.model_validate(info)
                     self._limit_ends = limit.resets_at if limit.status == "rejected" else None
+                    self._window = limit.fullest or self._window
                 case {"type": "assistant"}:
                     self._replied(_Turn.model_validate(event))
                 case {"type": "user"}:
@@ -138,11 +144,11 @@ class ClaudeReader:
                     self._concluded(_Result.model_validate(event))
                 case _:
                     pass
-        except (ValueError, RecursionError):
-            pass  # A wrapper's chatter, or an event from another version.
+        except ValueError:
+            pass  # An event from another version.
 
     def outcome(self, exit: Exit) -> Outcome:
-        return self._ending(exit).but(usage=self._usage())
+        return self._ending(exit).but(usage=self._usage(), window=self._window)
 
     def _retried(self, retry: _Retry) -> None:
         self._failures = retry.attempt
@@ -191,17 +197,19 @@ class ClaudeReader:
         if result and (not result.is_error or result.subtype == _NO_VALID_REPORT):
             failed = exit.stop is Stop.EXITED and exit.code != 0 and not result.is_error
             return crashed(exit, self._words) if failed else self._finished(result)
-        said = (result and (result.result or "\n".join(result.errors))) or self._complaint
+        why = (result and (result.result or "\n".join(result.errors))) or self._complaint
         if result and result.terminal_reason in _FULL:
-            return Outcome(ending=Ending.CONTEXT_FULL, detail=clip(said, LONGEST_DETAIL))
+            return Outcome(ending=Ending.CONTEXT_FULL, detail=clip(why, LONGEST_DETAIL))
+        if result and result.subtype == "error_max_budget_usd":
+            return Outcome(ending=Ending.OVER_BUDGET, detail=clip(why, LONGEST_DETAIL))
         if self._trouble is not None:
             until = self._limit_ends if self._trouble is Ending.LIMITED else None
             fix = _LOG_IN if self._trouble is Ending.LOGGED_OUT else ""
             return Outcome(ending=self._trouble, detail=clip(self._complaint, LONGEST_DETAIL) + fix, until=until)
         if result and (result.terminal_reason or "").startswith("aborted"):
             return crashed(exit, self._words)  # After SIGINT, `errors` holds only internal diagnostics.
-        if said:
-            return crashed(exit, said)
+        if why:
+            return crashed(exit, why)
         return crashed(exit, "\n".join(filter(None, ["it gave no result", self._words, _besides_events(exit.output)])))
 
     def _finished(self, result: _Result) -> Outcome:
@@ -214,6 +222,32 @@ class ClaudeReader:
             problem,
         ]
         return Outcome(ending=Ending.FINISHED, detail="\n".join(filter(None, notes)), report=report)
+
+
+def tell(event: dict[str, Any]) -> Told:
+    match event:
+        case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
+            yield from map(_told, blocks)
+        case {"type": "system", "subtype": "api_retry", "error": error}:
+            yield warned(f"the provider answered {event.get('error_status') or 'nothing'} ({error}); retrying")
+        case {"type": "result", "errors": list(errors)}:
+            yield from map(warned, errors)
+        case _:
+            pass
+
+
+def _told(block: object) -> str:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return said(text)
+        case {"type": "tool_use", "name": str(name), "input": arguments}:
+            return called(name, arguments)
+        case {"type": "tool_result", **rest}:
+            content = rest.get("content")
+            output = "\n".join(map(_told, content)) if isinstance(content, list) else content
+            return returned(output, bool(rest.get("is_error")))
+        case _:
+            return ""
 
 
 def _besides_events(output: str) -> str:

@@ -6,15 +6,22 @@ from swarm.core.agent import Ending, Outcome
 from swarm.core.config import RoleConfig
 from swarm.core.job import Exit
 from swarm.core.text import clip
+from swarm.runtimes.narration import Narrator
 from swarm.runtimes.program import command_line, program
 from swarm.runtimes.protocol import LONGEST_DETAIL, Launch, Reader, Request, crashed
 
 
 class CommandRuntime:
     idle_timeout: float | None = None  # Nothing says when an unknown program is in a long, quiet tool call.
+    prices_itself: bool | None = None
+    caps_itself = False
+    tested_version: str | None = None
 
     def executable(self, role: RoleConfig) -> str | None:
         return program(role.command) if role.command else None
+
+    def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
+        return None
 
     def install_hint(self) -> str:
         return "Install it and make it executable, or correct the role's `command` in swarm.toml."
@@ -33,6 +40,9 @@ class CommandRuntime:
 
     def reader(self) -> Reader:
         return CommandReader()
+
+    def narrator(self) -> Narrator:
+        return Narrator()
 
 
 class CommandReader:

@@ -9,6 +9,7 @@ from swarm.core.agent import Ending, Outcome
 from swarm.core.config import RoleConfig
 from swarm.core.job import Exit, Watch
 from swarm.core.text import clip
+from swarm.runtimes.narration import Narrator
 
 LONGEST_DETAIL = 2000
 
@@ -21,6 +22,7 @@ class Request:
     worktree: Path
     exchange: Path  # A writable folder outside the worktree.
     sandboxed: bool
+    budget_usd: float | None = None  # For a CLI that can cap itself.
 
 
 @dataclass(frozen=True)
@@ -30,20 +32,27 @@ class Launch:
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # To put in the exchange folder.
     writable: tuple[str, ...] = ()  # The CLI's own state, such as "~/.claude".
+    interrupt: bool = False  # To stop it, send SIGINT first.
 
 
 class Reader(Watch, Protocol):
     """Follows one run."""
 
     def outcome(self, exit: Exit) -> Outcome:
-        """Also called for a run that swarm stopped, to learn what it cost."""
+        """Also called for a run that swarm stopped, to learn what it cost, perhaps from its whole log."""
 
 
 class Runtime(Protocol):
     idle_timeout: float | None  # Unless the role sets one.
+    prices_itself: bool | None  # It reports dollars. None: that depends on the agent.
+    caps_itself: bool  # It keeps to `Request.budget_usd`, and then ends in OVER_BUDGET.
+    tested_version: str | None
 
     def executable(self, role: RoleConfig) -> str | None:
         """The program that must exist before a run, if it can be known."""
+
+    def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
+        """Its output contains the CLI's version."""
 
     def install_hint(self) -> str: ...
 
@@ -56,6 +65,9 @@ class Runtime(Protocol):
     def launch(self, request: Request) -> Launch: ...
 
     def reader(self) -> Reader: ...
+
+    def narrator(self) -> Narrator:
+        """For one log: call `steps(line)` for each line, and `rest()` at its end."""
 
 
 def crashed(exit: Exit, said: str | None = None) -> Outcome:

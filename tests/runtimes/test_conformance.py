@@ -1,17 +1,16 @@
 """What holds for every adapter, with no CLI installed."""
 
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 from swarm.core.agent import Ending, Report
-from swarm.core.config import RoleConfig, RuntimeName
+from swarm.core.config import RoleConfig
 from swarm.core.job import Exit, Stop
 from swarm.runtimes.protocol import LONGEST_DETAIL, Request
 from swarm.runtimes.registry import runtime
 
-pytestmark = pytest.mark.parametrize("name", get_args(RuntimeName))
+pytestmark = pytest.mark.parametrize("name", ["claude", "command"])
 
 
 @pytest.mark.parametrize("read_only", [False, True])
