@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-agents lint lock
+.PHONY: demo test test-agents sweep soak lint lock
 
 demo: $(READY)
 	$(BIN)/swarm demo
@@ -13,6 +13,12 @@ test: $(READY)
 test-agents: $(READY)
 	bash tests/agents/install.sh
 	bash tests/agents/run.sh
+
+sweep: $(READY)
+	$(BIN)/python -m pytest -n 3 tests/storms/sweep.py
+
+soak: $(READY)
+	$(BIN)/python -m pytest -s tests/storms/soak.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Commands that report: `swarm status`, `logs` and `audit`."""
+"""Commands that report: `swarm status`, `logs`, `spend` and `audit`."""
 
 from typing import Annotated
 
@@ -25,6 +25,8 @@ def status(as_json: Json = False) -> None:
 def logs(
     id: TaskId,
     full: Annotated[bool, typer.Option("--full", help="All of each run's output, not only its end.")] = False,
+    follow: Annotated[bool, typer.Option("-f", "--follow", help="Go on until the task is done or held.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="What the agent printed, not readable steps.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show a task's runs, verdicts and gate output."""
@@ -33,8 +35,24 @@ def logs(
     from swarm.ui.logs import show_runs
     from swarm.ui.terminal import emit
 
-    found = history(Project.here(), id)
-    emit({"id": found.id, "runs": found.runs}) if as_json else show_runs(found, full)
+    project = Project.here()
+    if as_json:
+        found = history(project, id)
+        emit({"id": found.id, "runs": found.runs})
+    else:
+        show_runs(lambda: (history(project, id), bool(project.daemon())), full=full, raw=raw, follow=follow)
+
+
+@app.command()
+def spend(as_json: Json = False) -> None:
+    """Show tokens and cost, by day, role and task."""
+    from swarm.control.project import Project
+    from swarm.control.spend import spending
+    from swarm.ui import reports
+    from swarm.ui.terminal import emit, say
+
+    found = spending(Project.here().ledger.read())
+    emit(found) if as_json else say(*reports.spending(found))
 
 
 @app.command()

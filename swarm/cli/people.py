@@ -62,3 +62,11 @@ def answer(id: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> 
     from swarm.core import decisions
 
     decide(lambda state: decisions.answer(state, id, text))
+
+
+@app.command()
+def resume() -> None:
+    """End every pause: a stall, a logout, a crash loop or a provider's limit."""
+    from swarm.core import pauses
+
+    decide(pauses.resume)

@@ -1,8 +1,13 @@
-"""Commands that look after the project: `swarm init`."""
+"""Commands that look after the project: `swarm init`, `doctor` and `clean`."""
 
+import sys
 from pathlib import Path
+from textwrap import indent
+from typing import Annotated
 
 import typer
+
+from swarm.cli.options import ConfigFile, Json, Workers
 
 app = typer.Typer()
 
@@ -17,4 +22,48 @@ def init() -> None:
     repo = Repository.find(Path.cwd())
     done = initialise(repo.root, repo.default_branch(), repo.tracked())
     say(*(f"Created {name}" for name in done.created), *done.notes)
-    say('Next: read swarm.toml, run `swarm task add "TITLE"`, then `swarm up`')
+    commit = "" if repo.resolve("HEAD") else "make a first commit, "
+    say(f'Next: read swarm.toml, {commit}run `swarm task add "TITLE"`, then `swarm up`')
+
+
+@app.command()
+def doctor(workers: Workers = None, config: ConfigFile = None, as_json: Json = False) -> None:
+    """Check all that `swarm up` needs, without starting an agent."""
+    from swarm.control.doctor import Level, examine
+    from swarm.daemon.options import Options
+    from swarm.git.repository import Repository
+    from swarm.ui.terminal import emit, say
+
+    findings = []
+    for finding in examine(Repository.find(Path.cwd()), Options(workers, config=config)):
+        findings.append(finding)
+        if not as_json:
+            text = finding.text + (f"\nFix: {finding.fix}" if finding.fix else "")
+            say(f"{finding.level:<9}{finding.check:<10}{indent(text, ' ' * 19).lstrip()}")
+    ok = all(finding.level is not Level.PROBLEM for finding in findings)
+    if as_json:
+        emit({"ok": ok, "findings": findings})
+    raise typer.Exit(0 if ok else 1)
+
+
+@app.command()
+def clean(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Free slots, logs and the saved work of landed tasks."""
+    from swarm.control import clean
+    from swarm.control.project import Project
+    from swarm.daemon.presence import exclusive
+    from swarm.ui import reports
+    from swarm.ui.terminal import emit, say
+
+    project = Project.here()
+    with exclusive(project.repo.common_dir):
+        cleaning = clean.plan(project)
+        emit(cleaning) if as_json else say(*reports.cleaning(cleaning, project.home))
+        if not dry_run and (yes or as_json or not sys.stdin.isatty() or typer.confirm("Remove these?")):
+            clean.carry_out(project, cleaning)
+            if not as_json:
+                say("Done.")

@@ -16,10 +16,14 @@ def add(
     title: Annotated[str, typer.Argument(metavar="TITLE")],
     id: Annotated[str, typer.Option("--id", help="By default, made from the title.")] = "",
     body: Annotated[str, typer.Option("-m", "--body", help="What to do. `-` reads it from stdin.")] = "",
-    accept: Annotated[list[str] | None, typer.Option(help="An acceptance criterion. Repeatable.")] = None,
+    accept: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="An acceptance criterion. Repeatable.")
+    ] = None,
     depends_on: Annotated[list[str] | None, typer.Option(metavar="ID", help="Start after it. Repeatable.")] = None,
     priority: Annotated[int, typer.Option(help="Lower goes first.")] = 2,
-    path: Annotated[list[str] | None, typer.Option(help="The change must stay inside it. Repeatable.")] = None,
+    path: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="The change must stay inside it. Repeatable.")
+    ] = None,
     verify: Annotated[str | None, typer.Option(metavar="COMMAND", help="Must pass on the change.")] = None,
     as_json: Json = False,
 ) -> None:

@@ -25,7 +25,7 @@ def history(project: Project, id: str) -> History:
     runs = list(task.runs)
     if lease := state.locks.get(task.id):
         run = Run(role=lease.role, result="running", started=lease.started, log=lease.log, agent=lease.agent)
-        runs.append(run.but(seconds=round(now - lease.started, 3)))
+        runs.append(run.but(seconds=round(now - lease.started, 3), runtime=lease.runtime))
     return History(
         **vars(task_status(state, task, project.limits, now)),
         spec=task.spec,

@@ -1,7 +1,7 @@
 """A repository as a person's commands see it, with or without a daemon."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -49,6 +49,12 @@ class Project:
     def daemon(self) -> presence.Daemon | None:
         return presence.find(self.repo.common_dir)
 
+    def need_config(self) -> Config:
+        if self.config_problem:
+            raise self.config_problem
+        assert self.config
+        return self.config
+
     @property
     def limits(self) -> LimitsConfig:
         return self.config.limits if self.config else LimitsConfig()
@@ -72,9 +78,11 @@ class Project:
             self._news = self._intake.look(state) or self._news
         return self._news
 
-    def picture(self) -> Picture:
+    def picture(self, strict: bool = False) -> Picture:
         state = self.ledger.read().fork()
         news = self._look(state)
+        if strict:
+            news.refuse_problems()
         news.apply(state, self.config)
         warnings = [*([str(self.config_problem)] if self.config_problem else []), *news.problems]
         tasks, files = state.tasks.values(), self._intake.files
@@ -88,7 +96,10 @@ class Project:
         """Returns what happened, in a line for each event."""
 
         def apply(state: State) -> list[str]:
-            self._look(state).apply(state, self.config)
+            news = self._look(state)
+            if self.daemon():  # It may hold another config than the file does now, so edits are left to it.
+                news = replace(news, fresh=tuple(spec for spec in news.fresh if spec.id not in state.tasks))
+            news.apply(state, self.config)
             before = len(state.events)
             decision(state)
             return [str(event) for event in state.events[before:]]

@@ -60,6 +60,7 @@ class QueueStatus:
 class Spend:
     usd: float
     unpriced_runs: int
+    today_usd: float
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,9 @@ def describe(state: State, limits: LimitsConfig, pid: int | None, target: Target
     reasons = [
         *(pauses.describe(agent, each) for agent, each in state.pool.pauses.items() if pauses.in_force(each, now)),
         state.pool.shortage if pid else None,
-        budget.pool_refusal(state, limits),
+        refusal.reason if (refusal := budget.pool_refusal(state.pool, limits, now)) else None,
     ]
+    spent = budget.total(state.pool)
     queued = [task for task in state.tasks.values() if task.stage is Stage.QUEUE and not task.hold]
     return Overview(
         version=1,
@@ -122,7 +124,7 @@ def describe(state: State, limits: LimitsConfig, pid: int | None, target: Target
             problem=state.queue.problem,
             flakes=state.queue.flakes,
         ),
-        spend=Spend(state.pool.spent_usd, state.pool.unpriced_runs),
+        spend=Spend(spent.usd, spent.unpriced_runs, budget.total(state.pool, budget.day_of(now)).usd),
         warnings=warnings,
     )
 

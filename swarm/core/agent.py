@@ -36,6 +36,7 @@ class Ending(StrEnum):
     LOGGED_OUT = "logged out"
     CONTEXT_FULL = "context full"
     PROVIDER_DOWN = "provider down"
+    OVER_BUDGET = "over budget"  # The CLI stopped at the cap that swarm gave it.
     CRASHED = "crashed"
     # The rest are swarm's doing or the machine's, so no adapter returns them.
     TIMED_OUT = "timed out"
@@ -43,9 +44,17 @@ class Ending(StrEnum):
     MACHINE_FAULT = "machine fault"
 
 
+class Window(Model):
+    """How much of a subscription's allowance is used, where the CLI reports it."""
+
+    used: float  # From 0 to 1.
+    resets: float | None = None
+
+
 class Outcome(Model):
     ending: Ending
     detail: str = ""  # Why it ended so. For a finished run: its last words, and any tools that it was denied.
     until: float | None = None  # When a limit ends, in seconds since the epoch.
+    window: Window | None = None
     report: Report = Field(default_factory=Report)
     usage: Usage = Field(default_factory=Usage)

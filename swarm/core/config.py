@@ -1,10 +1,12 @@
 """The shape of swarm.toml."""
 
-from typing import Annotated, Literal, Self
+from posixpath import normpath
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from swarm.core.model import Command, Duration, Model, Patterns, Strings
+from swarm.core.model import Command, Duration, Model, Patterns, Strings, fraction, seconds
+from swarm.core.oracle_config import OracleConfig
 
 CONFIG_FILE = "swarm.toml"
 MOST_WORKERS = 1000
@@ -12,12 +14,19 @@ DEPENDENCY_FOLDERS = (".venv", "venv", "node_modules", "target", "vendor", ".gra
 
 Positive = Annotated[int, Field(ge=1, strict=True)]
 Dollars = Annotated[float, Field(gt=0)]
-RuntimeName = Literal["claude", "command"]
+RuntimeName = Literal["claude", "codex", "gemini", "opencode", "acp", "command"]
 
 
 class RepoConfig(Model):
     target: str | None = None
     tasks: str = "tasks"
+
+    @field_validator("tasks")
+    @classmethod
+    def _is_inner_folder(cls, tasks: str) -> str:
+        if normpath(tasks).split("/")[0] in ("", ".", "..", ".git"):
+            raise ValueError('should be a folder inside the repository, such as "tasks"')
+        return normpath(tasks)
 
 
 class WorkersConfig(Model):
@@ -28,7 +37,21 @@ class WorkersConfig(Model):
     teardown: Command | None = None
     setup_timeout: Duration = 1800
     lease: Duration = 60
+    stagger: Annotated[float, BeforeValidator(lambda value: value and seconds(value))] | None = None
+    min_memory_mb: Annotated[int, Field(ge=0, strict=True)] = 500
     first_port: Annotated[int, Field(ge=1024, le=54000)] = 20000
+
+
+class McpServer(Model):
+    command: Command | None = None
+    url: str | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("an MCP server needs either a `command` or a `url`")
+        return self
 
 
 class RoleConfig(Model):
@@ -37,19 +60,51 @@ class RoleConfig(Model):
     command: Command | None = None
     args: Strings = ()
     env: dict[str, str] = Field(default_factory=dict)
+    mcp: dict[str, McpServer] = Field(default_factory=dict)
     timeout: Duration = 3600
     idle_timeout: Duration | None = None
+    prompt_file: str | None = None
+    fallback: tuple["RoleConfig", ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_fallbacks(cls, keys: Any) -> Any:
+        """A string names a model. A fallback has the role's keys, less those that only suit another CLI."""
+        if not isinstance(keys, dict) or "fallback" not in keys:
+            return keys
+        own = {key: value for key, value in keys.items() if key not in ("fallback", "escalate")}
+        portable = {key: own[key] for key in ("timeout", "prompt_file", "mcp") if key in own}
+
+        def completed(given: Any) -> Any:
+            given = {"model": given} if isinstance(given, str) else given
+            if not isinstance(given, dict):
+                return given
+            return (own if given.get("runtime", own.get("runtime")) == own.get("runtime") else portable) | given
+
+        listed = keys["fallback"] if isinstance(keys["fallback"], list | tuple) else [keys["fallback"]]
+        return {**keys, "fallback": [*map(completed, listed)]}
 
     @model_validator(mode="after")
     def _has_agent(self) -> Self:
-        if self.runtime == "command" and self.command is None:
+        if self.runtime in ("command", "acp") and self.command is None:
             raise ValueError(f'runtime = "{self.runtime}" needs a `command`, such as ["./agent.sh"]')
         return self
 
 
+class DoerConfig(RoleConfig):
+    escalate: str | None = None
+
+
 class RolesConfig(Model):
-    doer: RoleConfig
+    doer: DoerConfig
     reviewer: RoleConfig | None = None
+
+    def agents(self) -> list[tuple[str, RoleConfig]]:
+        """Every agent that may run, by its role."""
+        doer = self.doer
+        doers = [doer, *([doer.but(model=doer.escalate)] if doer.escalate else []), *doer.fallback]
+        reviewers = [self.reviewer, *self.reviewer.fallback] if self.reviewer else []
+        return [*(("doer", agent) for agent in doers), *(("reviewer", agent) for agent in reviewers)]
 
 
 class GateConfig(Model):
@@ -68,21 +123,29 @@ class GateConfig(Model):
     pass_env: Strings = ()
 
 
-class OracleConfig(Model):
-    cases: Patterns
-    build: Command | None = None
-    reference: Command
-    candidate: Command
-    timeout: Duration = 10
-    tasks: bool = True
-
-
 class LimitsConfig(Model):
     attempts: Positive = 5
     runs_per_task: Positive = 50
     backoff: Duration = 10
     budget_usd: Dollars | None = None
     task_budget_usd: Dollars | None = None
+    daily_usd: Dollars | None = None
+    quota: Annotated[float, BeforeValidator(fraction)] | None = None
+    stall_runs: Positive | None = None
+    log_mb: Annotated[float, Field(gt=0)] = 2000
+
+    @property
+    def in_dollars(self) -> bool:
+        return bool(self.budget_usd or self.task_budget_usd or self.daily_usd)
+
+
+class Price(Model):
+    """Dollars for a million tokens of each kind, and for a run."""
+
+    input: Annotated[float, Field(ge=0)] = 0
+    cached: Annotated[float, Field(ge=0)] | None = None
+    output: Annotated[float, Field(ge=0)] = 0
+    run: Annotated[float, Field(ge=0)] = 0
 
 
 class SandboxConfig(Model):
@@ -99,7 +162,11 @@ class Config(Model):
     gate: GateConfig = Field(default_factory=GateConfig)
     oracle: OracleConfig | None = None
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
+    prices: dict[str, Price] = Field(default_factory=dict)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
+
+    def price(self, runtime: str | None, model: str | None) -> Price | None:
+        return self.prices.get(model or "") or self.prices.get(runtime or "")
 
     @model_validator(mode="after")
     def _has_gate(self) -> Self:

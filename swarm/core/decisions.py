@@ -34,7 +34,7 @@ def retry(state: State, id: str) -> None:
     if not task.hold and task.stage is not Stage.CANCELLED and not task.not_before:
         raise SwarmError(
             f"{task.id} has no failure to retry",
-            f"`swarm task show {task.id}` says what it waits for. A spent budget is raised in swarm.toml.",
+            f"`swarm task show {task.id}` says where it stands.",
         )
     stage = Stage.DO if task.stage is Stage.CANCELLED else task.stage
     state.put(task.but(stage=stage, hold=None, reason="", not_before=0, attempts=0, doer_runs=0, setbacks={}))

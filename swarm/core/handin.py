@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from swarm.core import leases, pauses
+from swarm.core import budget, leases, pauses
 from swarm.core.agent import Ending, Outcome
 from swarm.core.config import Config
 from swarm.core.job import Snapshot
@@ -17,6 +17,7 @@ _TROUBLES = {
     Ending.LOGGED_OUT: Trouble.LOGGED_OUT,
     Ending.PROVIDER_DOWN: Trouble.PROVIDER_DOWN,
 }
+_FULL_CONTEXT = "A run filled its context. Read less at a time, and report `more` with notes before that happens."
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def hand_in(state: State, lease: Lease, result: Result, config: Config, now: flo
         summary = result.outcome.report.summary or result.snapshot.messages or task.summary
         task = task.but(work=result.snapshot.change, summary=clip(summary, 4000))
     if not held:
-        step = _Step(task, "set aside", "the lease was lost")
+        step = _Step(task, "set aside", "the task has ended" if task.finished else "the lease was lost")
     elif result.outcome.ending is not Ending.FINISHED:
         step = _unfinished(task, lease.role, result.outcome, own_fault, config, now)
     elif lease.role is Role.DOER:
@@ -52,19 +53,22 @@ def hand_in(state: State, lease: Lease, result: Result, config: Config, now: flo
         step = _Step(task, "outdated", "the task's text changed meanwhile")
     else:
         step = _after_judge(task, lease.role, result, config, now)
-    _write_down(state, lease, result, step, now)
+    _write_down(state, lease, result, step, config, now)
 
 
-def _write_down(state: State, lease: Lease, result: Result, step: _Step, now: float) -> None:
-    usage = result.outcome.usage if lease.agent and result.launched else None
+def _write_down(state: State, lease: Lease, result: Result, step: _Step, config: Config, now: float) -> None:
+    ending = result.outcome.ending
+    usage = budget.priced(result.outcome.usage, lease, config) if lease.agent and result.launched else None
     change = result.snapshot and result.snapshot.change
     run = Run(role=lease.role, result=step.word, detail=step.detail, started=lease.started, log=lease.log)
-    run = run.but(seconds=round(now - lease.started, 3), agent=lease.agent, usage=usage, work=change and change.commit)
-    state.put(record(step.task, run))
+    run = run.but(seconds=round(now - lease.started, 3), agent=lease.agent, runtime=lease.runtime, usage=usage)
+    state.put(record(step.task, run.but(work=change and change.commit)))
     if usage:
-        pool = state.pool
-        spent = round(pool.spent_usd + (usage.cost_usd or 0), 6)
-        state.pool = pool.but(spent_usd=spent, unpriced_runs=pool.unpriced_runs + (usage.cost_usd is None))
+        pool = budget.charge(state.pool, lease, usage, ending in (Ending.INTERRUPTED, Ending.TIMED_OUT), now)
+        if lease.role is Role.DOER and ending is not Ending.INTERRUPTED and ending not in _TROUBLES:
+            blind = ending is Ending.FINISHED and usage.cost_usd is None and config.limits.in_dollars
+            pool = pool.but(fruitless_runs=pool.fruitless_runs + 1, blind_runs=pool.blind_runs + blind)
+        state.pool = pool
     state.say(lease.task, step.word, gist(step.detail))
     if step.task.hold:
         state.say(lease.task, "held", step.task.reason)
@@ -85,6 +89,10 @@ def _note_health(state: State, lease: Lease, outcome: Outcome, config: Config, n
         return pauses.crashed(state, lease.agent, lease, outcome.detail, config.limits, now)
     else:
         pauses.worked(state, lease.agent, lease)
+        window, quota = outcome.window, config.limits.quota
+        if window and quota and window.used >= quota:
+            why = f"{window.used:.0%} of the subscription's window is used, and limits.quota is {quota:.0%}"
+            pauses.pause(state, lease.agent, lease, Trouble.LIMITED, why, config.limits, now, window.resets or 0)
     return True
 
 
@@ -96,8 +104,13 @@ def _unfinished(task: Task, role: Role, outcome: Outcome, own_fault: bool, confi
         task = _wait(to_doer(task, limits) if role is Role.DOER else task, Hold.MACHINE, outcome.detail, config, now)
     elif role is Role.DOER and broke:
         task = delay(fail(task, limits, why), now + backoff(limits, task.attempts + 1))
+    elif role is Role.DOER and ending is Ending.CONTEXT_FULL:
+        # With nothing to show, a fresh context would only fill up in the same way.
+        task = (to_doer if task.work else fail)(task, limits, _FULL_CONTEXT)
     elif role is Role.DOER:
         task = to_doer(task, limits)
+    elif ending is Ending.INTERRUPTED:
+        task = set_back(task, Hold.RUNS, "Its review was interrupted, and starts again.")
     elif broke or ending is Ending.CONTEXT_FULL:
         task = _wait(task, Hold.REVIEW, why, config, now)
     else:

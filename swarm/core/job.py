@@ -20,6 +20,7 @@ class Step(Model):
     idle_timeout: float | None = None
     env: dict[str, str] = Field(default_factory=dict)
     stdin: str = ""
+    interrupt: bool = False  # To stop it, send SIGINT first: some CLIs then report what they cost.
     agent: bool = False  # Only agents get the providers' keys, and always the network.
     writable: tuple[str, ...] = ()  # In the sandbox, beside the slot. Folders are created; `~` is the home folder.
     readable: tuple[str, ...] = ()  # Folders of swarm's own state that the sandbox would otherwise hide.
@@ -107,9 +108,11 @@ class JobResult(Model):
 
 
 class Watch(Protocol):
-    """Follows a step's stdout while it runs."""
+    """Follows a step's output while it runs."""
 
     def feed(self, line: str) -> None: ...
+
+    def feed_stderr(self, line: str) -> None: ...
 
     @property
     def busy(self) -> bool:

@@ -106,6 +106,7 @@ def settle(state: State, moved: bool) -> None:
     gated = receipt.gated
     state.receipts[gated.commit] = receipt
     state.queue = state.queue.but(green=gated, problem=None)
+    state.pool = state.pool.but(fruitless_runs=0)
     run = Run(role=Role.GATE, result="landed", started=gated.started, seconds=gated.seconds, log=gated.log)
     for member in receipt.members:
         task = state.tasks[member.task]

@@ -33,6 +33,17 @@ def seconds(value: object) -> float:
     return total
 
 
+def fraction(value: object) -> float:
+    text = str(value).strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = math.nan
+    if not 0 < share <= 1:
+        raise ValueError('should be a share above zero, such as 0.8 or "80%"')
+    return share
+
+
 def _command(value: object) -> object:
     words = [value] if isinstance(value, str) else value
     if not isinstance(words, list | tuple) or not words or not all(isinstance(word, str) for word in words):

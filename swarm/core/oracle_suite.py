@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from posixpath import normpath
 
-from swarm.core.config import CONFIG_FILE, OracleConfig
+from swarm.core.config import CONFIG_FILE
 from swarm.core.errors import SwarmError
 from swarm.core.model import Command
+from swarm.core.oracle_config import OracleConfig
 from swarm.core.patterns import matcher
 from swarm.core.text import listing, one_line, shell_text
 

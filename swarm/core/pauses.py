@@ -1,6 +1,6 @@
 """When trouble is nobody's task's fault, an agent pauses for all workers, and one of them probes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from swarm.core.config import LimitsConfig, RoleConfig
@@ -91,13 +91,20 @@ def _refund(task: Task, kind: Hold, limits: LimitsConfig) -> Task:
     return to_doer(task, limits) if task.stage is Stage.DO else task  # Another cap may be reached too.
 
 
-def restart(state: State, now: float) -> None:
+def restart(state: State, now: float, agents: Collection[str] | None = None) -> None:
     """Whoever starts swarm again may have mended something, so probe at once. A limit's known end stands."""
     pauses = {
         agent: each if each.probes is None else each.but(until=now, probes=0)
         for agent, each in state.pool.pauses.items()
+        if agents is None or agent in (MACHINE, *agents) or (each.probes is None and each.until > now)
     }
     state.pool = state.pool.but(pauses=pauses, shortage=None)
+
+
+def resume(state: State) -> None:
+    """A person's word that whatever stopped the pool is over."""
+    state.pool = state.pool.but(pauses={}, crashes={}, fruitless_runs=0, blind_runs=0)
+    state.say(None, "resumed", "by a person")
 
 
 def note_shortage(state: State, shortage: str | None) -> None:

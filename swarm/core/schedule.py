@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from swarm.core import budget, pauses
+from swarm.core.budget import Allowance
 from swarm.core.config import Config, RoleConfig
 from swarm.core.lifecycle import next_role
 from swarm.core.pauses import MACHINE
+from swarm.core.scope import midnight_after
 from swarm.core.state import State
 from swarm.core.task import Role, Stage, Task
 
+STAGGER = 1.0
+ESCALATED_ATTEMPTS = 2
+_OPEN = (Stage.DO, Stage.REVIEW, Stage.QUEUE)
 _LOOKAHEAD = 64  # Ready tasks that are considered, in search of one that is in nobody's way.
 
 
@@ -20,6 +25,7 @@ class Offer:
     task: Task
     role: Role
     agent: RoleConfig | None
+    allowance: Allowance = field(default_factory=Allowance)
 
 
 @dataclass(frozen=True)
@@ -30,12 +36,24 @@ class Wait:
 
 def agents_for(task: Task, role: Role, config: Config) -> Sequence[RoleConfig | None]:
     """In order of preference."""
-    return [{Role.DOER: config.roles.doer, Role.REVIEWER: config.roles.reviewer}.get(role)]
+    doer, reviewer = config.roles.doer, config.roles.reviewer
+    if role is not Role.DOER:
+        return (reviewer, *reviewer.fallback) if reviewer and role is Role.REVIEWER else (None,)
+    late = task.attempts >= max(config.limits.attempts - ESCALATED_ATTEMPTS, 1)
+    model = (late and doer.escalate) or task.spec.model
+    return (doer.but(model=model) if model else doer, *doer.fallback)
 
 
-def next_run(state: State, order: Sequence[str], busy: Collection[str], config: Config, now: float) -> Offer | Wait:
-    """`order` is the ranking of the tasks. Finished work is judged before new work starts."""
-    open_tasks = [task for id in order if (task := state.tasks[id]).stage in (Stage.DO, Stage.REVIEW, Stage.QUEUE)]
+def next_run(
+    state: State,
+    order: Sequence[str],
+    busy: Collection[str],
+    config: Config,
+    now: float,
+    self_capping: Collection[str] = (),
+) -> Offer | Wait:
+    """`order` is the ranking of the tasks that may run. Finished work is judged before new work starts."""
+    open_tasks = [task for id in order if (task := state.tasks[id]).stage in _OPEN]
     in_flight = [t for t in open_tasks if t.id in state.locks or (t.stage is not Stage.DO and not t.hold)]
     idle = [task for task in open_tasks if not task.hold and task.id not in state.locks and task.id not in busy]
     contested = {path for task in in_flight for path in task.contested}
@@ -46,21 +64,20 @@ def next_run(state: State, order: Sequence[str], busy: Collection[str], config: 
         if task.stage is Stage.DO
         and all(state.tasks[needed].stage is Stage.DONE for needed in task.spec.depends_on)
         and contested.isdisjoint(task.contested)
-        and not budget.refusal(state, task, config.limits)
+        and not budget.task_refusal(task, config.limits)
     )
     waits: list[Wait] = []
-    offers = list(islice(_offers(state, chain(to_judge, to_do), config, now, waits), _LOOKAHEAD))
-    if not offers:
+    offer = next(_offers(state, to_judge, config, now, waits), None)
+    if not offer and (offers := list(islice(_offers(state, to_do, config, now, waits), _LOOKAHEAD))):
+        funded = _fund(state, _best(state, offers, in_flight), config, now, self_capping)
+        if isinstance(funded, Offer):
+            offer = funded
+        else:
+            waits = [*waits, funded]
+    if not offer:
         return Wait(min((wait.until for wait in waits), default=math.inf), any(wait.hopeful for wait in waits))
-    if offers[0].role is not Role.DOER:
-        return offers[0]
-    troubled = (state.pool.pauses.get(name) for name in (MACHINE, pauses.agent_name(config.roles.doer)))
-    if any(pause and pause.probes is not None for pause in troubled):
-        # A probe takes the least tried task, in case it is the others that make the agent crash.
-        return min(offers, key=lambda offer: offer.task.doer_runs)
-    taken = {pattern for task in in_flight for pattern in task.spec.paths}
-    equals = (offer for offer in offers if offer.task.spec.priority == offers[0].task.spec.priority)
-    return next((offer for offer in equals if not overlap(offer.task.spec.paths, taken)), offers[0])
+    turn = _turn_at(state, offer.agent, config)
+    return Wait(turn, hopeful=True) if turn > now else offer
 
 
 def _offers(state: State, tasks: Iterator[Task], config: Config, now: float, waits: list[Wait]) -> Iterator[Offer]:
@@ -78,6 +95,34 @@ def _offers(state: State, tasks: Iterator[Task], config: Config, now: float, wai
             else:
                 yield Offer(task, role, agent)
                 break
+
+
+def _best(state: State, offers: Sequence[Offer], in_flight: Sequence[Task]) -> Offer:
+    assert offers[0].agent
+    troubled = (state.pool.pauses.get(name) for name in (MACHINE, pauses.agent_name(offers[0].agent)))
+    if any(pause and pause.probes is not None for pause in troubled):
+        # A probe takes the least tried task, in case it is the others that make the agent crash.
+        return min(offers, key=lambda offer: offer.task.doer_runs)
+    taken = {pattern for task in in_flight for pattern in task.spec.paths}
+    equals = (offer for offer in offers if offer.task.spec.priority == offers[0].task.spec.priority)
+    return next((offer for offer in equals if not overlap(offer.task.spec.paths, taken)), offers[0])
+
+
+def _fund(state: State, offer: Offer, config: Config, now: float, self_capping: Collection[str]) -> Offer | Wait:
+    assert offer.agent
+    if refusal := budget.pool_refusal(state.pool, config.limits, now):
+        return Wait(midnight_after(now)) if refusal.until_tomorrow else Wait()
+    allowed = budget.allowance(state, offer.task, config, offer.agent.runtime in self_capping, now)
+    return replace(offer, allowance=allowed) if allowed else Wait()
+
+
+def _turn_at(state: State, agent: RoleConfig | None, config: Config) -> float:
+    """CLIs that start together race to renew one login, and look like a burst to their provider."""
+    gap = config.workers.stagger
+    if gap is None:
+        gap = STAGGER if agent and agent.runtime != "command" else 0
+    starts = (lease.started for lease in state.locks.values() if agent and lease.runtime == agent.runtime)
+    return max(starts, default=0) + gap if gap else 0
 
 
 def overlap(ours: Collection[str], theirs: Collection[str]) -> bool:

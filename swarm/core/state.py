@@ -6,6 +6,8 @@ from typing import Self, TypeVar
 
 from pydantic import Field
 
+from swarm.core.agent import Usage
+from swarm.core.config import RuntimeName
 from swarm.core.errors import SwarmError
 from swarm.core.model import Model
 from swarm.core.task import Change, Role, Task, Verdict
@@ -31,6 +33,9 @@ class Lease(Model):
     renewals: int = 0
     role: Role
     agent: str | None = None
+    runtime: RuntimeName | None = None
+    model: str | None = None
+    reserved_usd: float = 0
     identity: str  # The task's, when this was granted.
     started: float
     slot: int
@@ -58,12 +63,35 @@ class Crash(Model):
     role: Role
 
 
+class Total(Model):
+    runs: int = 0
+    unpriced_runs: int = 0
+    usd: float = 0
+    assumed_usd: float = 0  # For runs of unknown cost. Only budgets count it.
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+
+    @classmethod
+    def of(cls, usage: Usage) -> "Total":
+        tokens = usage.model_dump(exclude={"cost_usd"})
+        return cls(runs=1, unpriced_runs=int(usage.cost_usd is None), usd=usage.cost_usd or 0, **tokens)
+
+    def __add__(self, other: "Total") -> "Total":
+        return self.but(**{key: round(value + vars(other)[key], 6) for key, value in vars(self).items()})
+
+    @property
+    def counted_usd(self) -> float:
+        return self.usd + self.assumed_usd
+
+
 class Pool(Model):
     pauses: dict[str, Pause] = Field(default_factory=dict)  # By agent, or under MACHINE for all of them.
     crashes: dict[str, tuple[Crash, ...]] = Field(default_factory=dict)  # Likewise: those since the last good run.
     shortage: str | None = None  # Of disk or memory.
-    spent_usd: float = 0
-    unpriced_runs: int = 0
+    spend: dict[str, dict[Role, Total]] = Field(default_factory=dict)  # By local day.
+    fruitless_runs: int = 0  # Doer runs since the last landing.
+    blind_runs: int = 0  # Doer runs that finished and reported no cost.
 
 
 class Member(Model):

@@ -5,6 +5,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from swarm.core.agent import Usage
+from swarm.core.config import RuntimeName
 from swarm.core.model import Command, Model, Patterns
 from swarm.core.text import digest
 
@@ -20,6 +21,7 @@ class Spec(Model):
     paths: Patterns = ()
     allow: Patterns = ()
     verify: Command | None = None
+    model: str | None = None
     cases: tuple[str, ...] = ()
     file: str | None = None  # Relative to the user's checkout.
 
@@ -80,6 +82,7 @@ class Run(Model):
     seconds: float = 0
     log: str | None = None  # Relative to the logs folder.
     agent: str | None = None
+    runtime: RuntimeName | None = None
     usage: Usage | None = None
     work: str | None = None
 

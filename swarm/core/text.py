@@ -9,6 +9,8 @@ from collections.abc import Iterable
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Control characters, the overrides that reorder text on screen, and the surrogates of bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# How test runners and compilers start the line that names what failed.
+_CULPRIT = re.compile(r"\s*(FAILED|FAIL|ERROR|--- FAIL|not ok|error(\[\w+\])?)[: ]")
 
 
 def printable(text: str) -> str:
@@ -74,5 +76,6 @@ def nearest(word: str, known: Iterable[str]) -> str:
 
 def gist(text: str) -> str:
     """One line for a failure whose first line says what failed, and whose last sums it up."""
-    first, _, rest = printable(text).strip().partition("\n")
-    return one_line(f"{one_line(first)} {last_line(rest)}", 400)
+    first, *rest = printable(text).strip().split("\n")
+    culprit = next((line for line in rest[:-1] if _CULPRIT.match(line)), "")
+    return one_line(" ".join(one_line(line, 160) for line in (first, culprit, *rest[-1:])) if rest else first, 400)

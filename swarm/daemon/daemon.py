@@ -16,16 +16,17 @@ from anyio.to_thread import current_default_thread_limiter, run_sync
 
 from swarm.core import landing, pauses
 from swarm.core.errors import FAULTS, SwarmError
-from swarm.core.state import Event, State
-from swarm.core.text import count
+from swarm.core.scope import Scope
+from swarm.core.state import Event, GateRun, State
+from swarm.core.text import count, listing
 from swarm.daemon import preflight
+from swarm.daemon.housekeeping import Housekeeper
 from swarm.daemon.options import Options
 from swarm.daemon.presence import Presence, exclusive
 from swarm.git.repository import Repository
 from swarm.ledger.keeper import keep
 from swarm.ledger.ledger import Ledger
 from swarm.ledger.live import LiveLedger
-from swarm.merging.gate import Judgement
 from swarm.merging.mover import carry_out
 from swarm.merging.queue import MergeQueue
 from swarm.merging.runs import GateRuns
@@ -36,6 +37,7 @@ from swarm.workers.recovery import recover
 from swarm.workspace.slot import Slot, Use
 
 SCAN = 1.0
+PATIENCE = 600
 
 
 class Daemon:
@@ -47,6 +49,7 @@ class Daemon:
         self._presence = Presence(repo.common_dir, options.config_path(repo))
         self._owner = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
         self.problems: tuple[str, ...] = ()
+        self.scope = Scope()
         self.signal: int | None = None
 
     def run(self) -> None:
@@ -68,18 +71,22 @@ class Daemon:
         current_default_thread_limiter().total_tokens = min(8 + 2 * (os.cpu_count() or 1), 40)
         async with anyio.create_task_group() as background:
             await background.start(self._stop_on_signal)
+            background.start_soon(self._stop_when_due)
             self._presence.announce(ready=False)
             await run_sync(self._prepare)
             background.start_soon(keep, self._live_ledger, self._owner, self.config.workers.lease)
+            background.start_soon(self._housekeeper.run)
             await self._work()
+            await self._housekeeper.round()
             background.cancel_scope.cancel()
 
     def _prepare(self) -> None:
         site = self._site = self._options.site(self._repo, self.config, self.ledger.read())
         site.home.logs.mkdir(parents=True, exist_ok=True)
         recover(site, self.ledger, socket.gethostname())
-        for role, agent in preflight.agents(site):
-            preflight.check_agent(site, role, agent)
+        preflight.check_agents(site)
+        preflight.check_signing(site)
+        self._housekeeper = Housekeeper(site, self._live_ledger, self._tell)
         self._intake = Intake(TaskFolder(self._repo.root, self.config.repo.tasks), site.target)
 
     async def _work(self) -> None:
@@ -87,16 +94,21 @@ class Daemon:
         await ledger.refresh()
         await carry_out(site, ledger)
         await self._take_in(strict=True)
+        preflight.check_task_prices(self.config, (t.spec for t in ledger.state.tasks.values() if not t.finished))
+        self.scope = self._options.scope(ledger.state)
         await ledger.update(partial(self._restart, tip=site.target.tip()))
         for notice in preflight.notices(site):
             self._tell(Event(None, "note", notice))
+        if self.scope.only:
+            self._tell(Event(None, "note", f"working only on {listing(sorted(self.scope.only), 20)}"))
         runs = GateRuns(site, ledger.wake)
         await self._check_base(runs)
         if self._stop.is_set():
             return
         self._presence.announce(ready=True)
         self._tell(Event(None, "up", f"{count(self.config.workers.count, 'worker')}, landing on {site.branch}"))
-        crew, queue = Crew(site, ledger, self._owner, self._stop), MergeQueue(site, ledger, runs, self._stop)
+        crew = Crew(site, ledger, self._owner, self.scope, self._stop)
+        queue = MergeQueue(site, ledger, runs, self.scope, self._stop)
         async with anyio.create_task_group() as loops:
             loops.start_soon(crew.run)
             loops.start_soon(queue.run)
@@ -106,7 +118,7 @@ class Daemon:
         meta, branch, now = state.meta, self._site.branch, time.time()
         first = meta.first_target or (None if self._options.target else branch)
         state.meta = meta.but(target=branch, first_target=first, since={branch: tip, **meta.since})
-        pauses.restart(state, now)
+        pauses.restart(state, now, {pauses.agent_name(agent) for _, agent in self.config.roles.agents()})
         landing.restart(state, self.config, now)
 
     async def _check_base(self, runs: GateRuns) -> None:
@@ -117,7 +129,12 @@ class Daemon:
             runs.seconds = green.seconds
             return
         self._tell(Event(None, "gating", f"{site.branch}, before any agent starts"))
-        tries: list[Judgement] = await preflight.gate_base(site, runs.gate, Slot(site, Use.GATE, 0), self._stop)
+
+        async def show(*running: GateRun) -> None:
+            await ledger.update(partial(landing.explain, reasons={}, problem=None, running=running))
+
+        tries = await preflight.gate_base(site, runs.gate, Slot(site, Use.GATE, 0), self._stop, show)
+        await show()
         if self._stop.is_set():
             return
         for judgement in tries:
@@ -145,7 +162,7 @@ class Daemon:
         ledger, next_scan = self._live_ledger, 0.0
         while not self._stop.is_set():
             changed = ledger.changed
-            ending = self._options.until_done and settled(ledger.state)
+            ending = self._options.ends_when_done and settled(ledger.state)
             if ending or anyio.current_time() >= next_scan:
                 began = anyio.current_time()
                 with suppress(*FAULTS):  # The loops that need git will say what is wrong with it.
@@ -160,6 +177,15 @@ class Daemon:
     def _halt(self) -> None:
         self._stop.set()
         self._live_ledger.wake()
+
+    async def _stop_when_due(self) -> None:
+        """At the deadline. Or when asked to end by itself, once the ledger has been unwritable for long."""
+        stuck = 0.0
+        while time.time() < self._options.deadline and not (self._options.ends_when_done and stuck > PATIENCE):
+            await anyio.sleep(min(SCAN, self._options.deadline - time.time()))
+            stuck = stuck + SCAN if self._live_ledger.fault else 0
+        self._tell(Event(None, "stopping", self._live_ledger.fault or "the time that --until gave has come"))
+        self._halt()
 
     async def _stop_on_signal(self, task_status: TaskStatus[None]) -> None:
         # `nohup` asks us to ignore SIGHUP.

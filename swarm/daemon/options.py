@@ -1,10 +1,12 @@
 """What `swarm up` was asked for, and the target and config that follow from it."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
 from swarm.core.config import CONFIG_FILE, MOST_WORKERS, Config
 from swarm.core.errors import SwarmError
+from swarm.core.scope import Scope, with_dependencies
 from swarm.core.state import State
 from swarm.core.text import nearest
 from swarm.git.repository import Repository
@@ -22,6 +24,16 @@ class Options:
     start: str | None = None  # Where a new target begins.
     config: Path | None = None
     allow_red_base: bool = False
+    only: tuple[str, ...] = ()
+    max_tasks: int | None = None
+    deadline: float = math.inf
+
+    @property
+    def ends_when_done(self) -> bool:
+        return self.until_done or bool(self.only or self.max_tasks)
+
+    def scope(self, state: State) -> Scope:
+        return Scope(with_dependencies(state, self.only) if self.only else None, self.max_tasks)
 
     def config_path(self, repo: Repository) -> Path:
         return self.config.absolute() if self.config else repo.root / CONFIG_FILE
@@ -36,7 +48,7 @@ class Options:
             )
         return config.but(workers=config.workers.but(count=self.workers))
 
-    def site(self, repo: Repository, config: Config, state: State) -> Site:
+    def site(self, repo: Repository, config: Config, state: State, create: bool = True) -> Site:
         """Creates the target, if it was asked for and is new."""
         branch = self.target or config.repo.target or state.meta.first_target or repo.current_branch()
         if not branch:
@@ -53,10 +65,12 @@ class Options:
         fixed = (str(path.relative_to(repo.root)),) if path.is_relative_to(repo.root) else ()
         site = Site(repo, home, config, branch, fixed)
         if not repo.tip(branch):
-            self._create(site.target)
+            start = self._start_of(site.target)
+            if create:
+                site.target.create(start)
         return site
 
-    def _create(self, target: Target) -> None:
+    def _start_of(self, target: Target) -> str:
         repo = target.repo
         if self.start and not repo.resolve(self.start):
             raise SwarmError(f"--from {self.start} names no commit", "Name a branch, a tag or a commit.")
@@ -68,4 +82,4 @@ class Options:
                 f"the target branch {target.branch} does not exist{nearest(target.branch, branches)}",
                 f"Correct repo.target in swarm.toml, or create it with `swarm up --target {target.branch}`.",
             )
-        target.create(start)
+        return start

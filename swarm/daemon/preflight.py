@@ -2,51 +2,78 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from pathlib import Path
 
 import anyio
 
-from swarm.core.config import RoleConfig
+from swarm.core.config import Config, RoleConfig
 from swarm.core.errors import SwarmError
 from swarm.core.patterns import matcher
-from swarm.core.task import Role
+from swarm.core.state import GateRun
+from swarm.core.task import Spec
 from swarm.merging.gate import Gate, Judgement
 from swarm.runtimes.registry import runtime
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
 
 
-def agents(site: Site) -> Iterator[tuple[Role, RoleConfig]]:
-    roles = site.config.roles
-    yield Role.DOER, roles.doer
-    if roles.reviewer:
-        yield Role.REVIEWER, roles.reviewer
+def check_agents(site: Site) -> None:
+    for role, agent in site.config.roles.agents():
+        check_agent(site, role, agent)
 
 
-def check_agent(site: Site, role: Role, agent: RoleConfig) -> None:
+def check_price(config: Config, where: str, agent: RoleConfig) -> None:
+    unpriced = runtime(agent.runtime).prices_itself is False and not config.price(agent.runtime, agent.model)
+    if unpriced and config.limits.in_dollars:
+        raise SwarmError(
+            f"{where}: {agent.runtime} reports tokens but no cost, so a budget in dollars cannot hold",
+            f'Add [prices."{agent.model or agent.runtime}"] to swarm.toml, with `input`, `cached` and `output` in '
+            "dollars for a million tokens.",
+        )
+
+
+def check_agent(site: Site, role: str, agent: RoleConfig) -> None:
+    check_price(site.config, f"roles.{role}", agent)
     adapter = runtime(agent.runtime)
     program = adapter.executable(agent)
     if not program or site.config.sandbox.wrap:
         return
     if "/" not in program or program.startswith("/"):
         if not shutil.which(program, path=agent.env.get("PATH")):
-            raise SwarmError(f"roles.{role}: there is no program {program} to run", adapter.install_hint())
+            wrong = f"{program} is not executable" if Path(program).is_file() else f"there is no program {program}"
+            raise SwarmError(f"roles.{role}: {wrong}", adapter.install_hint())
         return
     path = os.path.normpath(program)
     provided = path in site.copied or site.config.workers.setup or path.startswith("..")
-    if not provided and site.repo.objects.size(f"{site.target.tip()}:{path}") is None:
+    if not provided and site.repo.objects.size(f"{site.repo.tip(site.branch) or 'HEAD'}:{path}") is None:
         raise SwarmError(
             f"roles.{role}: {program} is not committed on {site.branch}, so it is in no slot",
             "Commit it, list it in workers.copy, or give its absolute path.",
         )
 
 
+def check_task_prices(config: Config, specs: Iterable[Spec]) -> None:
+    for spec in specs:
+        if spec.model:
+            check_price(config, spec.file or spec.id, config.roles.doer.but(model=spec.model))
+
+
+def check_signing(site: Site) -> None:
+    tip = site.target.tip()
+    if site.repo.signs:
+        site.repo.commit_as_user(site.repo.tree_of(tip), tip, "A trial of the signer")
+
+
+def billing(agent: RoleConfig) -> str | None:
+    return runtime(agent.runtime).billing({**os.environ, **agent.env})
+
+
 def notices(site: Site) -> Iterator[str]:
     if site.unconfined and not site.config.sandbox.wrap:
         yield f"no sandbox, because {site.unconfined}: agents can write wherever you can"
-    for role, agent in agents(site):
-        if billing := runtime(agent.runtime).billing({**os.environ, **agent.env}):
-            yield f"the {role} ({agent.runtime}) is billed to {billing}"
+    bills = ((role, agent.runtime, billing(agent)) for role, agent in site.config.roles.agents())
+    yield from dict.fromkeys(f"the {role} ({name}) is billed to {billed}" for role, name, billed in bills if billed)
     if not site.config.roles.reviewer:
         yield "there is no [roles.reviewer], so changes go straight to the gate"
     for pattern in site.config.workers.copied:
@@ -54,11 +81,16 @@ def notices(site: Site) -> Iterator[str]:
             yield f"workers.copy: {pattern} matches no untracked file of your checkout"
 
 
-async def gate_base(site: Site, gate: Gate, slot: Slot, stop: anyio.Event) -> list[Judgement]:
+async def gate_base(
+    site: Site, gate: Gate, slot: Slot, stop: anyio.Event, show: Callable[[GateRun], Awaitable[None]] | None = None
+) -> list[Judgement]:
     """Every run that it took to find the target green, or to call it red."""
     tip, runs = site.target.tip(), list[Judgement]()
     while len(runs) <= site.config.gate.retries and not stop.is_set() and (not runs or runs[-1].failure):
-        runs.append(await gate.judge(slot, gate.plan(tip, ()), tip, (), stop))
+        run = gate.plan(tip, ())
+        if show:
+            await show(run)
+        runs.append(await gate.judge(slot, run, tip, (), stop))
     return runs
 
 

@@ -1,14 +1,20 @@
 """Writes the demo's repository: a seed compiler, its tasks and cases, and the scripted agents."""
 
+import json
 import shlex
+import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
-from swarm.core.config import CONFIG_FILE
+from swarm.core.config import CONFIG_FILE, RuntimeName
 from swarm.core.errors import SwarmError
+from swarm.runtimes.registry import runtime
 
 DATA = Path(__file__).parent
+BUDGET_USD = 5
 
 COMPILE_WITH_CC = 'cc -w "$SWARM_CASE" -o "$TMPDIR/a" && "$TMPDIR/a"'
 REPLAY_RECORDING = '{ read -r _ code; cat; exit "$code"; } < "${SWARM_CASE%.c}.expected"'
@@ -23,8 +29,11 @@ class Demo:
     notices: tuple[str, ...]  # To print before the run.
 
 
-def create(folder: Path, *, cc: bool) -> Demo:
-    """Fills a new or empty folder. Without `cc`, the oracle's reference replays recorded results."""
+def create(folder: Path, *, cc: bool, agent: Mapping[str, str] | None = None) -> Demo:
+    """Fills a new or empty folder. Without `cc`, the oracle's reference replays recorded results.
+
+    `agent` has the keys of a role, for real agents in place of the scripts.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -36,9 +45,28 @@ def create(folder: Path, *, cc: bool) -> Demo:
         (folder / ".gitignore").write_text("__pycache__/\n")
         config = folder / CONFIG_FILE
         config.write_text(config.read_text().replace("@REFERENCE@", COMPILE_WITH_CC if cc else REPLAY_RECORDING))
+        notices = _hire(folder, agent) if agent else (SCRIPTED,)
     except OSError as error:
         raise SwarmError(f"Cannot write the demo to {folder}: {error}", "Name another folder with --dir.") from error
-    return Demo(notices=(SCRIPTED, AGAINST_CC if cc else AGAINST_RECORDINGS))
+    return Demo(notices=(*notices, AGAINST_CC if cc else AGAINST_RECORDINGS))
+
+
+def _hire(folder: Path, agent: Mapping[str, str]) -> tuple[str, ...]:
+    """Swaps the scripts, and the solutions that they replay, for a real agent on a budget."""
+    name = next((name for name in get_args(RuntimeName) if name == agent.get("runtime")), None)
+    if not name:
+        raise SwarmError(f"--runtime should be one of {', '.join(get_args(RuntimeName))}")
+    shutil.rmtree(folder / "agents")
+    keys = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in agent.items())
+    text = (folder / CONFIG_FILE).read_text()
+    text = f"[roles.doer]\n{keys}\n[roles.reviewer]\n{keys}\n{text[text.index('[gate]') : text.index('[limits]')]}"
+    text += f"[limits]\nattempts = 3\nbudget_usd = {BUDGET_USD}\n"
+    notices = [f"Real {name} agents do the tasks, on your account. No doer starts once ${BUDGET_USD} is spent."]
+    if runtime(name).prices_itself is False:
+        text += f"\n[prices.{name}]\ninput = 5\ncached = 0.5\noutput = 30\n"
+        notices.append(f"{name} reports no cost, so a million tokens count as $5 in, $0.50 cached and $30 out.")
+    (folder / CONFIG_FILE).write_text(text)
+    return tuple(notices)
 
 
 def _copy(source: Path, target: Path) -> None:

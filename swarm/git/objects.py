@@ -13,7 +13,7 @@ from pathlib import Path
 from swarm.git.command import Git, GitError
 from swarm.process.short import Conversation
 
-FILE, FOLDER, SUBMODULE = "100644", "40000", "160000"
+FILE, FOLDER, LINK, SUBMODULE = "100644", "40000", "120000", "160000"
 _PACK_TYPES = {"commit": 1, "tree": 2, "blob": 3}
 _MOST_LOOSE = 200
 

@@ -88,11 +88,16 @@ class Repository:
         return name if name and self.tip(name) else self.current_branch() or "main"
 
     def tracked(self) -> list[str]:
-        return split(self.git("ls-files", "-z"))
+        """Before anything is, the files that `git add -A` would take."""
+        return split(self.git("ls-files", "-z") or self.git("ls-files", "-z", "--others", "--exclude-standard"))
 
     def untracked(self, patterns: tuple[str, ...]) -> list[str]:
         """The checkout's untracked files, ignored or not, that match."""
         return split(self.git("ls-files", "-z", "--others", "--ignored", *(f"--exclude={p}" for p in patterns)))
+
+    def edited(self) -> set[str]:
+        """The paths at which the checkout differs from its HEAD."""
+        return {entry[3:] for entry in split(self.git("status", "-z", "--no-renames", "--ignore-submodules"))}
 
     def contains(self, tip: str, commit: str) -> bool:
         return tip == commit or self.git.optional("merge-base", "--is-ancestor", commit, tip) is not None
@@ -115,8 +120,12 @@ class Repository:
         self.objects.store([new])
         return new.id
 
+    @property
+    def signs(self) -> bool:
+        return self.config.get("commit.gpgsign", "false").lower() not in ("false", "no", "off", "0", "")
+
     def commit_as_user(self, tree: str, parent: str, message: str) -> str:
-        if self.config.get("commit.gpgsign", "false").lower() in ("false", "no", "off", "0", ""):
+        if not self.signs:
             return self.commit(tree, parent, message, self.identity)
         name, _, email = self.identity.removesuffix(">").partition(" <")
         git = self.git.but("-c", f"user.name={name}", "-c", f"user.email={email}")

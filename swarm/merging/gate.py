@@ -21,6 +21,7 @@ from swarm.workspace.slot import Slot
 class Judgement:
     run: GateRun
     base: str
+    members: Sequence[Task]
     seconds: float
     failure: str | None  # Feedback for a doer.
 
@@ -53,7 +54,7 @@ class Gate:
             failure = None if result.exit.ok else result.feedback(str(self._site.home.logs / run.log))
         if self.ratchet and not failure:
             failure = await self.ratchet.judge(slot, run.commit, base, run.log, stop)
-        return Judgement(run, base, round(time.time() - run.started, 3), failure)
+        return Judgement(run, base, members, round(time.time() - run.started, 3), failure)
 
     def receipt(self, green: Judgement) -> Pass:
         assert green.failure is None

@@ -13,6 +13,7 @@ from swarm.core import landing
 from swarm.core.errors import FAULTS
 from swarm.core.lifecycle import backoff
 from swarm.core.queue import Blame, Clear, Gate, Land, Link, Park, Suspect, View, gather_until, next_move
+from swarm.core.scope import Scope
 from swarm.core.state import State
 from swarm.core.task import Stage, Task
 from swarm.core.text import gist, listing
@@ -27,9 +28,9 @@ PATIENCE = 4  # Failures in a row, before `--until-done` stops waiting for the m
 
 
 class MergeQueue:
-    def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, stop: anyio.Event) -> None:
+    def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> None:
         self._site, self._ledger, self._runs, self._stop = site, ledger, runs, stop
-        self._stacker = Stacker(site)
+        self._scope, self._stacker = scope, Stacker(site)
         self._base = ""
         self._tasks: dict[str, Task] = {}  # Those that wait to land, as last seen.
         self._stacked: list[Link] = []
@@ -44,7 +45,7 @@ class MergeQueue:
 
     def settled(self, state: State) -> bool:
         """Nothing can land without a person."""
-        waiting = _waiting(state)
+        waiting = _waiting(state, self._scope)
         if self._troubles >= PATIENCE and time.time() < self._retry_at:
             return True
         if state.queue.intent or any(not self._is_current(task) for task in waiting.values()):
@@ -106,7 +107,7 @@ class MergeQueue:
         return task.id in self._tasks and self._tasks[task.id].identity == task.identity
 
     def _follow(self, state: State) -> None:
-        waiting = _waiting(state)
+        waiting = _waiting(state, self._scope)
         same = {id for id, task in waiting.items() if self._is_current(task)}
         self._tasks = waiting
         for table in (self._suspects, self._parked, self._blocked):
@@ -225,5 +226,5 @@ class MergeQueue:
         await self._ledger.update(partial(landing.explain, reasons=reasons, problem=problem, running=running))
 
 
-def _waiting(state: State) -> dict[str, Task]:
-    return {id: task for id, task in state.tasks.items() if task.stage is Stage.QUEUE and not task.hold}
+def _waiting(state: State, scope: Scope) -> dict[str, Task]:
+    return {id: task for id, task in state.tasks.items() if task.stage is Stage.QUEUE and not task.hold and id in scope}

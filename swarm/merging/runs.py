@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import anyio
 from anyio.abc import TaskGroup
@@ -31,6 +32,8 @@ class GateRuns:
 
     def start(self, group: TaskGroup, commit: str, base: str, members: Sequence[Task]) -> None:
         if self._free and commit not in self.running:
+            # A rerun is the same test, with the `verify` of changes that have landed since.
+            members = self.failures[commit].members if members and commit in self.failures else members
             self.running[commit], self._stops[commit] = self.gate.plan(commit, members), anyio.Event()
             group.start_soon(self._run, self._free.pop(), self.running[commit], base, members)
 
@@ -64,7 +67,7 @@ class GateRuns:
         if self.gate.ratchet and passed.base != base:
             failure = await self.gate.ratchet.judge(self._spare, commit, base, passed.run.log, stop)
             if failure:
-                self.note(Judgement(passed.run, base, passed.seconds, failure))
+                self.note(replace(passed, base=base, failure=failure))
                 return False
         return True
 

@@ -15,11 +15,12 @@ from typing import Protocol
 from anyio.to_thread import run_sync
 from pydantic import TypeAdapter, ValidationError
 
-from swarm.core.config import CONFIG_FILE, OracleConfig
+from swarm.core.config import CONFIG_FILE
 from swarm.core.errors import SwarmError
 from swarm.core.job import JobResult, Step, Stop
 from swarm.core.model import Command, argv
 from swarm.core.oracle import CaseResult, compare, skipped, unbuilt
+from swarm.core.oracle_config import OracleConfig
 from swarm.core.oracle_outcome import KEPT, Outcome
 from swarm.core.oracle_suite import Suite
 from swarm.core.text import last_line, one_line, shell_text

@@ -25,7 +25,10 @@ class News:
     def refuse_problems(self) -> None:
         if self.problems:
             rest = len(self.problems) - 20
-            raise SwarmError("\n".join(self.problems[:20]) + (f"\nand {rest} more" if rest > 0 else ""))
+            raise SwarmError(
+                "\n".join(self.problems[:20]) + (f"\nand {rest} more" if rest > 0 else ""),
+                "Mend that, and run this again.",
+            )
 
 
 class Intake:

@@ -34,7 +34,3 @@ def sweep(prefix: str, patience: float = 0) -> None:
             with suppress(psutil.Error):
                 process.send_signal(signal.SIGKILL)
         time.sleep(0.02)
-
-
-def available_memory() -> int:
-    return int(psutil.virtual_memory().available)

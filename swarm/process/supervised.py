@@ -24,7 +24,7 @@ GRACE = 3.0  # For a command to exit: after its result, and again after SIGTERM.
 
 # Process 1 of a sandbox. Like the supervisor, it prints one byte to show that it is up.
 # That write fails if the daemon died before bubblewrap could tie its life to the daemon's.
-_INIT = ("sh", "-c", 'printf . || exit; "$@"; exit $?', "sandbox")
+_INIT = ("sh", "-c", 'trap : INT; printf . || exit; "$@"; exit $?', "sandbox")
 
 
 @cache
@@ -37,6 +37,7 @@ class _Run:
     def __init__(self, process: subprocess.Popen[bytes], step: Step, transcript: Transcript, watch: Watch | None):
         self.process, self.step, self.transcript, self.watch = process, step, transcript, watch
         self.lines = Lines(watch.feed) if watch else None
+        self.complaints = Lines(watch.feed_stderr) if watch else None
         self.started = False
         self.stop = Stop.EXITED
         self.age = self.silence = self.lingered = 0.0
@@ -47,6 +48,11 @@ class _Run:
         self.transcript.add(chunk)
         if self.lines:
             self.lines.add(chunk)
+
+    def on_stderr(self, chunk: bytes) -> None:
+        self.transcript.add(chunk)
+        if self.complaints:
+            self.complaints.add(chunk)
 
     async def read(self, pipe: IO[bytes], deliver: Callable[[bytes], None]) -> None:
         while True:
@@ -82,7 +88,7 @@ class _Run:
 
     async def end(self) -> None:
         """The top process is swarm's own, and exits once all under it have."""
-        for number in (signal.SIGTERM, signal.SIGKILL):
+        for number in (*[signal.SIGINT] * self.step.interrupt, signal.SIGTERM, signal.SIGKILL):
             if self.process.poll() is None:
                 await anyio.to_thread.run_sync(signal_descendants, self.process.pid, number)
                 await self.exited(GRACE)
@@ -103,7 +109,7 @@ class _Run:
                     policing.start_soon(self.police, stop, reading.cancel_scope)
                     for pipe, deliver in (
                         (self.process.stdout, self.on_stdout),
-                        (self.process.stderr, self.transcript.add),
+                        (self.process.stderr, self.on_stderr),
                     ):
                         if pipe:
                             reading.start_soon(self.read, pipe, deliver)

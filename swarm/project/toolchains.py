@@ -150,9 +150,18 @@ def _pip_setup(project: _Project, extra: str | None, group: str | None) -> str:
     for file in ["requirements.txt", *lists[:1]]:
         if file in project.files:
             wanted += ["-r", file]
-    if not group:
-        return f"{_VENV} && {_PIP} {shlex.join([*wanted, 'pytest'])}"
-    return f"{_VENV} && {_PIP} 'pip>=25.1' && {_PIP} {shlex.join([*wanted, '--group', group, 'pytest'])}"
+    install = f"{_PIP} {shlex.join([*wanted, 'pytest'])}"
+    if group:
+        install = f"{_PIP} 'pip>=25.1' && {_PIP} {shlex.join([*wanted, '--group', group, 'pytest'])}"
+    # pip takes seconds to find that it has nothing to do, and setup runs before every job.
+    # Ignored files that it generates, such as a version module or an extension, are gone from a gate's slot by then.
+    settings = "".join(map(project.text, ("pyproject.toml", "setup.py", "setup.cfg")))
+    if re.search(r"version[-_]file|write_to|ext[-_]modules|maturin|meson|scikit[-_]build|build\.hooks", settings):
+        return f"{_VENV} && {install}"
+    manifests = "git ls-files -s pyproject.toml setup.py setup.cfg '*requirements*'"
+    return (
+        f"{{ {manifests} | cmp -s - .venv/installed || {{ {_VENV} && {install} && {manifests} > .venv/installed; }}; }}"
+    )
 
 
 def _node(project: _Project) -> Toolchain | None:

@@ -85,12 +85,13 @@ def _view(overview: Overview, height: int) -> "RenderableType":
     from rich.text import Text
 
     total, rows = len(overview.tasks), columns(reports.activity(overview), "  ")
-    room = max(height - 8, 1)
+    room = max(height - 9, 1)
     lines = [
         *(Text(row) for row in rows[:room]),
         *([Text(f"  and {len(rows) - room} more")] if len(rows) > room else []),
         *(Text(one_line(alert, 400), "yellow") for alert in reports.alerts(overview)),
-        Text(f"{reports.tally(overview)} | spent: {reports.spend(overview)} | Ctrl-C saves all work and stops", "bold"),
+        Text(reports.tally(overview), "bold"),
+        Text(f"Spent: {reports.spend(overview)}. Ctrl-C saves all work and stops.", "dim"),
     ]
     for line in lines:
         line.no_wrap, line.overflow = True, "ellipsis"

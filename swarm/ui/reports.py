@@ -5,13 +5,20 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from textwrap import indent
+from typing import TYPE_CHECKING
 
-from swarm.control.history import History
 from swarm.control.status import Overview, TaskStatus
 from swarm.core.standing import Status
+from swarm.core.state import Total
 from swarm.core.task import Hold, Run
 from swarm.core.text import count, listing, shell_text, span
 from swarm.ui.terminal import columns
+from swarm.workspace.home import Home
+
+if TYPE_CHECKING:
+    from swarm.control.clean import Cleaning
+    from swarm.control.history import History
+    from swarm.control.spend import Spending
 
 MOST_ROWS = 30
 _URGENCY = (Status.HELD, Status.QUEUED, Status.SLEEPING, Status.REVIEWING, Status.WORKING, Status.READY, Status.WAITING)
@@ -92,30 +99,39 @@ def remedy(task: TaskStatus) -> str:
 def next_step(overview: Overview) -> str | None:
     if held := [task for task in overview.tasks if task.hold]:
         return f"Next: {remedy(held[0])}" + ("" if overview.daemon.running else ", and `swarm up`")
+    if overview.unfinished and "budget is spent" in (overview.daemon.paused or ""):
+        return "Next: raise the budget in swarm.toml, and start swarm again"
     if not overview.tasks:
         return 'Next: `swarm task add "TITLE"`'
     return "Next: `swarm up`" if overview.unfinished and not overview.daemon.running else None
 
 
 def ending(overview: Overview, landed: set[str], seconds: float) -> Iterator[str]:
+    """The totals come last, where a short terminal still shows them."""
     new = [task for task in overview.tasks if task.id in landed]
     yield ""
-    yield f"Landed {count(len(new), 'task')} on {overview.target.branch} in {span(seconds)}. Spent: {spend(overview)}."
-    yield from columns([((task.commit or "")[:8], task.id, task.title) for task in new[:MOST_ROWS]], "  ")
+    if new:
+        yield from ("Landed:", *columns([((t.commit or "")[:8], t.id, t.title) for t in new[:MOST_ROWS]], "  "))
     if len(new) > MOST_ROWS:
         yield f"  and {len(new) - MOST_ROWS} more"
     if overview.unfinished:
-        yield from (f"Not landed: {len(overview.unfinished)}", *task_rows(_by_urgency(overview), MOST_ROWS))
+        yield from ("Not landed:", *task_rows(_by_urgency(overview), MOST_ROWS))
     yield from alerts(overview)
+    left = f", with {len(overview.unfinished)} left" if overview.unfinished else ""
+    branch = overview.target.branch
+    yield f"Landed {count(len(new), 'task')} on {branch} in {span(seconds)}{left}. Spent: {spend(overview)}."
 
 
 def run_line(number: int, run: Run) -> str:
     when = time.strftime("%m-%d %H:%M:%S", time.localtime(run.started))
     cost = f", ${run.usage.cost_usd:.2f}" if run.usage and run.usage.cost_usd is not None else ""
-    return f"{number}. {when} {run.role}: {run.result} ({span(run.seconds)}{cost})"
+    if (usage := run.usage) and (read := usage.input_tokens + usage.cached_tokens):
+        cost = f"{cost or ', cost unknown'}, {read:,} tokens in, {usage.output_tokens:,} out"
+    agent = f" ({run.agent})" if run.agent and run.runtime != "command" else ""
+    return f"{number}. {when} {run.role}{agent}: {run.result} ({span(run.seconds)}{cost})"
 
 
-def task(history: History) -> Iterator[str]:
+def task(history: "History") -> Iterator[str]:
     spec = history.spec
     facts = {
         "State": history.state + (f": {history.reason}" if history.reason else ""),
@@ -136,3 +152,23 @@ def task(history: History) -> Iterator[str]:
     for name, text in parts.items():
         if text.strip():
             yield from ("", f"{name}:", indent(text.strip(), "  "))
+
+
+def cleaning(plan: "Cleaning", home: Home) -> Iterator[str]:
+    yield f"To remove, {plan.bytes / 1e6:.1f} MB in all:"
+    yield f"  {count(len(plan.slots), 'slot')} in {home.slots}"
+    yield f"  {count(len(plan.logs), 'log')} in {home.logs}"
+    yield from (f"  cached results in {cache}" for cache in plan.caches)
+    yield f"  the saved work of {count(len(plan.work), 'landed task')}" + f": {listing(plan.work)}" * bool(plan.work)
+    yield from (f"Kept, because only `swarm up` can save the work in it: {slot}" for slot in plan.kept)
+
+
+def spending(found: "Spending") -> list[str]:
+    def row(name: str, each: Total) -> tuple[str, ...]:
+        cost = "unknown" if each.runs and each.unpriced_runs == each.runs else f"${each.usd:.2f}"
+        tokens = (f"{number:,}" for number in (each.input_tokens, each.cached_tokens, each.output_tokens))
+        return (name, str(each.runs), str(each.unpriced_runs), cost, *tokens)
+
+    groups = {"day": found.days, "role": {str(role): each for role, each in found.roles.items()}, "task": found.tasks}
+    rows = [row(f"{kind} {name}", each) for kind, group in groups.items() for name, each in group.items()]
+    return columns([("", "runs", "unpriced", "cost", "input", "cached", "output"), row("all", found.total), *rows])

@@ -33,7 +33,7 @@ def attend(repo: Repository, options: Options, advise: bool = True) -> int:
             say(reports.next_step(final) or f"Next: `git log {final.target.branch}`, or `swarm audit`")
     if daemon.signal:
         return 128 + daemon.signal
-    return 1 if final.unfinished or daemon.problems else 0
+    return 1 if daemon.problems or any(task.id in daemon.scope for task in final.unfinished) else 0
 
 
 def detach(repo: Repository, arguments: Sequence[str]) -> int:
@@ -42,3 +42,9 @@ def detach(repo: Repository, arguments: Sequence[str]) -> int:
         log = Home.of(repo.common_dir).logs / background.LOG
         say(f"The daemon runs in the background, and writes to {log}", "Next: `swarm status`, or `swarm down`")
     return code or 0
+
+
+def dry_run(repo: Repository, options: Options) -> None:
+    from swarm.control.rehearsal import rehearse
+
+    say(*rehearse(repo, options))

@@ -4,6 +4,7 @@ import json
 import time
 from dataclasses import dataclass
 from importlib.resources import files
+from string import Template
 
 import anyio
 
@@ -28,6 +29,7 @@ class Assignment:
     role: Role
     agent: RoleConfig
     values: dict[str, str]  # For the prompt's template.
+    budget_usd: float | None = None
 
     @property
     def read_only(self) -> bool:
@@ -35,12 +37,18 @@ class Assignment:
 
     def prompt(self) -> str:
         template = files("swarm.workers").joinpath(f"prompts/{self.role}.md").read_text()
+        if own := self.slot.site.templates.get(self.agent.prompt_file or ""):
+            # One that does not show the task can only be meant as further instructions.
+            template = own if "body" in Template(own).get_identifiers() else f"{template}\n{own}"
         return render(template, {**self.values, "report_hint": runtime(self.agent.runtime).report_hint(self.read_only)})
 
     def equip(self, job: Job) -> Job:
         slot, task, adapter = self.slot, self.task, runtime(self.agent.runtime)
         confined = slot.site.sandbox is not None
-        launch = adapter.launch(Request(self.agent, self.prompt(), self.read_only, slot.tree, slot.exchange, confined))
+        request = Request(
+            self.agent, self.prompt(), self.read_only, slot.tree, slot.exchange, confined, self.budget_usd
+        )
+        launch = adapter.launch(request)
         env = {
             "SWARM_TASK": task.id,
             "SWARM_ROLE": self.role,
@@ -49,11 +57,12 @@ class Assignment:
         }
         step = Step(
             name=f"the {self.role}",
-            argv=(slot.site.locate(launch.argv[0]), *launch.argv[1:]),
+            argv=launch.argv if "PATH" in launch.env else (slot.site.locate(launch.argv[0]), *launch.argv[1:]),
             timeout=self.agent.timeout,
             idle_timeout=self.agent.idle_timeout or adapter.idle_timeout,
             env=launch.env | env,
             stdin=launch.stdin,
+            interrupt=launch.interrupt,
             agent=True,
             writable=launch.writable,
             readable=(str(slot.site.home.logs),) if self.role is Role.DOER else (),

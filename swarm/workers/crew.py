@@ -12,10 +12,12 @@ from swarm.core.errors import FAULTS
 from swarm.core.handin import Result, hand_in
 from swarm.core.pauses import agent_name, note_shortage
 from swarm.core.schedule import Offer, Wait
+from swarm.core.scope import Scope
 from swarm.core.state import Lease, State
 from swarm.core.task import Role
 from swarm.core.text import safe_name
 from swarm.ledger.live import LiveLedger
+from swarm.runtimes.registry import runtime
 from swarm.workers.runs import Claim, perform
 from swarm.workspace.inspection import Inspector
 from swarm.workspace.site import Site
@@ -25,24 +27,26 @@ _LONGEST_NAP = 5  # The wall clock can jump, as when a laptop wakes.
 
 
 class Crew:
-    def __init__(self, site: Site, ledger: LiveLedger, owner: str, stop: anyio.Event) -> None:
+    def __init__(self, site: Site, ledger: LiveLedger, owner: str, scope: Scope, stop: anyio.Event) -> None:
         self._site, self._ledger, self._owner, self._stop = site, ledger, owner, stop
-        self._inspector = Inspector(site)
+        self._scope, self._inspector = scope, Inspector(site)
+        self._self_capping = {a.runtime for _, a in site.config.roles.agents() if runtime(a.runtime).caps_itself}
         self._claims: dict[str, Claim] = {}
         self._turn = anyio.Lock()  # Idle workers line up here, so only one of them studies the backlog.
         self._ranked: tuple[int, list[str]] = (-1, [])
+        self._warm = {(slot.use, slot.number) for slot in Slot.existing(site)}
         self.shortage: str | None = None
 
     async def run(self) -> None:
         async with anyio.create_task_group() as watching:
             watching.start_soon(self._stop_lost_runs)
             async with anyio.create_task_group() as workers:
-                for index in range(self._site.config.workers.count):
-                    workers.start_soon(self._work, index)
+                for _ in range(self._site.config.workers.count):
+                    workers.start_soon(self._work)
             watching.cancel_scope.cancel()
 
-    async def _work(self, index: int) -> None:
-        while claim := await self._claim(index):
+    async def _work(self) -> None:
+        while claim := await self._claim():
             try:
                 result = await perform(claim, self._ledger.state, self._inspector)
             except FAULTS as fault:
@@ -74,36 +78,49 @@ class Crew:
     def outlook(self, state: State) -> Offer | Wait:
         if self._ranked[0] != state.meta.revision:
             self._ranked = state.meta.revision, graph.ranking({id: task.spec for id, task in state.tasks.items()})
-        return schedule.next_run(state, self._ranked[1], self._claims, self._site.config, time.time())
+        order = self._ranked[1] if self._scope.chosen is None else [id for id in self._ranked[1] if id in self._scope]
+        return schedule.next_run(state, order, self._claims, self._site.config, time.time(), self._self_capping)
 
     def settled(self, state: State) -> bool:
         """Nothing runs, and nothing will without a person."""
         if self._claims or state.locks:
             return False
-        return bool(self.shortage) or (isinstance(outlook := self.outlook(state), Wait) and not outlook.hopeful)
+        outlook = self.outlook(state)
+        return not outlook.hopeful if isinstance(outlook, Wait) else bool(self._site.shortage(memory=False))
 
-    async def _claim(self, index: int) -> Claim | None:
+    async def _claim(self) -> Claim | None:
         async with self._turn:
             while not self._stop.is_set():
                 changed, outlook = self._ledger.changed, self.outlook(self._ledger.state)
                 if isinstance(outlook, Offer) and not await self._is_short():
-                    if claim := await self._take(outlook, index):
+                    if claim := await self._take(outlook):
                         return claim
                     continue
+                if self.shortage and isinstance(outlook, Wait):
+                    await self._is_short()
                 nap = outlook.until - time.time() if isinstance(outlook, Wait) else 1
                 with anyio.move_on_after(min(nap, _LONGEST_NAP)):
                     await changed.wait()
         return None
 
     async def _is_short(self) -> bool:
-        before, self.shortage = self.shortage, self._site.shortage()
+        """With nothing running, waiting would free no memory."""
+        before, self.shortage = self.shortage, self._site.shortage(memory=bool(self._claims))
         if self.shortage != before:
             await self._ledger.update(lambda state: note_shortage(state, self.shortage))
         return self.shortage is not None
 
-    async def _take(self, offer: Offer, index: int) -> Claim | None:
+    def _free_slot(self, use: Use) -> Slot:
+        """One that has been used before, if there is any: a new one pays for a checkout and a whole setup."""
+        taken = {claim.slot.number for claim in self._claims.values()}
+        free = [number for number in range(self._site.config.workers.count) if number not in taken]
+        number = next((number for number in free if (use, number) in self._warm), free[0])
+        self._warm.add((use, number))
+        return Slot(self._site, use, number)
+
+    async def _take(self, offer: Offer) -> Claim | None:
         task, token = offer.task, offer.task.token + 1
-        slot = Slot(self._site, Use.DOER if offer.role is Role.DOER else Use.REVIEWER, index)
+        slot = self._free_slot(Use.DOER if offer.role is Role.DOER else Use.REVIEWER)
         lease = Lease(
             task=task.id,
             owner=self._owner,
@@ -111,6 +128,9 @@ class Crew:
             ttl_s=self._site.config.workers.lease,
             role=offer.role,
             agent=agent_name(offer.agent) if offer.agent else None,
+            runtime=offer.agent.runtime if offer.agent else None,
+            model=offer.agent.model if offer.agent else None,
+            reserved_usd=offer.allowance.reserved,
             identity=task.identity,
             started=time.time(),
             slot=slot.number,
@@ -119,6 +139,7 @@ class Crew:
         )
         if not await self._ledger.update(lambda state: leases.grant(state, task, lease)):
             return None
+        self._scope.begun.add(task.id)
         self._claims[task.id] = Claim(offer, lease, slot, anyio.Event())
         self._ledger.wake()
         return self._claims[task.id]

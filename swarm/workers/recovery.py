@@ -1,16 +1,21 @@
 """Taking over from a daemon that died: saving the work in its slots, and releasing its leases."""
 
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from swarm.core.agent import Ending, Outcome
 from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.handin import Result, hand_in
-from swarm.core.job import Snapshot
+from swarm.core.job import Exit, Snapshot, Stop
 from swarm.core.state import Lease, State
 from swarm.core.task import Stage
 from swarm.ledger.ledger import Ledger
+from swarm.runtimes.registry import runtime
+from swarm.runtimes.report import REPORT_FILE, with_report
+from swarm.workspace import files
 from swarm.workspace.site import Site
-from swarm.workspace.slot import Slot
+from swarm.workspace.slot import OUTPUT_LIMIT, Slot
 
 
 def recover(site: Site, ledger: Ledger, host: str) -> None:
@@ -30,7 +35,7 @@ def recover(site: Site, ledger: Ledger, host: str) -> None:
     def take_over(state: State) -> None:
         for (id, token), snapshot in saved.items():
             task = state.tasks.get(id)
-            if task and task.token == token and task.stage is Stage.DO and id not in state.locks:
+            if task and task.token == token and task.stage in (Stage.DO, Stage.CANCELLED) and id not in state.locks:
                 state.put(task.but(work=snapshot.change))
         for lease in list(state.locks.values()):
             if lease.owner.startswith(f"{host}:") or (lease.task, lease.token) in saved:
@@ -43,4 +48,16 @@ def recover(site: Site, ledger: Ledger, host: str) -> None:
 
 
 def _outcome(site: Site, lease: Lease) -> Outcome:
-    return Outcome(ending=Ending.INTERRUPTED, detail="the daemon died")
+    """What the run had cost when it was killed, as far as its log or its report says."""
+    outcome = Outcome(ending=Ending.INTERRUPTED)
+    if lease.runtime:
+        reader = runtime(lease.runtime).reader()
+        with suppress(OSError), (site.home.logs / lease.log).open(errors="replace") as log:
+            for line in log:
+                reader.feed(line.rstrip("\n"))
+        outcome = outcome.but(usage=reader.outcome(Exit(stop=Stop.CANCELLED, code=-1)).usage)
+        report = Path(lease.worktree).with_name("exchange") / REPORT_FILE
+        with suppress(OSError):
+            if report.lstat().st_mtime >= lease.started:
+                outcome = with_report(outcome, files.read(report, OUTPUT_LIMIT), time.time())
+    return outcome.but(ending=Ending.INTERRUPTED, detail="the daemon died")

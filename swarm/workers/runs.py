@@ -1,12 +1,14 @@
 """What a worker does under one lease: make a change, check one, or review one."""
 
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 import anyio
 from anyio.to_thread import run_sync
 
 from swarm.core import guards, prompts
 from swarm.core.agent import Ending, Outcome
+from swarm.core.diff import Edit
 from swarm.core.handin import Result
 from swarm.core.job import SETUP, Job, JobResult, Step, Ticket
 from swarm.core.model import argv
@@ -14,6 +16,7 @@ from swarm.core.schedule import Offer
 from swarm.core.state import Lease, State
 from swarm.core.task import Change, Role
 from swarm.git import changes
+from swarm.git.repository import Repository
 from swarm.workers.agent import Assignment, imposed
 from swarm.workspace.inspection import Inspector
 from swarm.workspace.slot import Slot
@@ -57,7 +60,8 @@ async def _make(claim: Claim, state: State, inspector: Inspector) -> Result:
     ticket = Ticket(task=task.id, token=claim.lease.token)
     job = Job(commit=base, base=base, steps=(), log=claim.lease.log, ticket=ticket)
     job = job.but(tree=merged.tree) if merged else job
-    outcome, ran = await Assignment(claim.slot, task, Role.DOER, claim.offer.agent, values).run(job, claim.stop)
+    assignment = Assignment(claim.slot, task, Role.DOER, claim.offer.agent, values, claim.offer.allowance.cap)
+    outcome, ran = await assignment.run(job, claim.stop)
     faults: tuple[str, ...] = ()
     if snapshot := ran.snapshot:
         summary = inspector.redact(outcome.report.summary or snapshot.messages)
@@ -75,7 +79,7 @@ async def _check(claim: Claim, job: Job) -> tuple[Outcome, JobResult]:
     ending = imposed(ran)
     if ending in (None, Ending.TIMED_OUT):
         return Outcome(ending=Ending.FINISHED), ran
-    return Outcome(ending=ending, detail=ran.failure), ran
+    return Outcome(ending=ending, detail="" if ending is Ending.INTERRUPTED else ran.failure), ran
 
 
 async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobResult]:
@@ -83,8 +87,16 @@ async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobR
     assert claim.offer.agent
     edits = await run_sync(changes.edits, repo, change.base, change.commit)
     diff = await run_sync(changes.patch, repo, change)
-    from_base = guards.matching(guards.INSTRUCTIONS, edits)
+    from_base = await run_sync(_instructions, repo, change.base, edits)
     justify = guards.matching(slot.site.config.gate.justify, [edit for edit in edits if edit.old])
     values = prompts.for_reviewer(task, diff, str(slot.exchange / DIFF_FILE), justify, from_base)
     job = job.but(inputs={DIFF_FILE: diff}, from_base=tuple(from_base))
     return await Assignment(slot, task, Role.REVIEWER, claim.offer.agent, values).run(job, claim.stop)
+
+
+def _instructions(repo: Repository, base: str, edits: list[Edit]) -> list[str]:
+    """The edited files that instruct agents: by their own name, or by that of a link to them."""
+    folders = {"", *(str(parent) for edit in edits for parent in PurePosixPath(edit.path).parents[:-1])}
+    linked = tuple(f"{path}/" for path in changes.link_targets(repo, base, folders, guards.INSTRUCTIONS))
+    named = guards.matching(guards.INSTRUCTIONS, edits)
+    return [edit.path for edit in edits if edit.path in named or f"{edit.path}/".startswith(linked)]

@@ -10,20 +10,34 @@ from swarm.core.config import Config
 from swarm.core.environment import inherited, relocated, without_provider_keys
 from swarm.core.errors import SwarmError
 from swarm.core.job import Step
+from swarm.core.text import shell_text
 from swarm.git.repository import Repository
 from swarm.git.target import Target
 from swarm.process.family import MARKER, sweep
+from swarm.process.memory import available_memory
 from swarm.process.sandbox import Sandbox, why_unavailable
+from swarm.workspace import editable
 from swarm.workspace.home import Home
 
 LEAST_DISK = 100_000_000
+
+
+def _template(root: Path, name: str) -> str:
+    try:
+        return (root / Path(name).expanduser()).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise SwarmError(
+            f"prompt_file {name} cannot be read: {error}", "Name a UTF-8 file in your checkout."
+        ) from error
 
 
 class Site:
     def __init__(self, repo: Repository, home: Home, config: Config, branch: str, fixed: tuple[str, ...] = ()) -> None:
         self.repo, self.home, self.config, self.branch = repo, home, config, branch
         self.target = Target(repo, branch)
-        self.fixed = fixed  # Files of the repository that configure this run.
+        agents = (agent for _, agent in config.roles.agents())
+        self.templates = {name: _template(repo.root, name) for agent in agents if (name := agent.prompt_file)}
+        self.fixed = (*fixed, *self.templates)  # Files of the repository that configure this run.
         self.jobs_marker = f"{home.root}:job:"
         self._git_marker = f"{home.root}:git"
         # For commands that write to a working tree, which the next daemon must wait for.
@@ -57,21 +71,30 @@ class Site:
         """Builds take their version from these."""
         return self.repo.refs.under("refs/tags/")
 
-    def shortage(self) -> str | None:
+    @cached_property
+    def _environ(self) -> dict[str, str]:
+        commands = (shell_text(each) for each in (self.config.gate.command, self.config.gate.check) if each)
+        paths = editable.import_paths(self.repo.root, (word for command in commands for word in command.split()))
+        # PYTHONPATH comes before any installed package, and is then led into the slot.
+        first = {"PYTHONPATH": ":".join(filter(None, (os.environ.get("PYTHONPATH"), *paths)))} if paths else {}
+        return {**os.environ, **first}
+
+    def shortage(self, memory: bool) -> str | None:
         """Why no run should start just now."""
         for folder in (self.home.root, self.repo.common_dir):
             if shutil.disk_usage(folder).free < LEAST_DISK:
                 return f"less than {LEAST_DISK // 1_000_000} MB are free on the disk of {folder}"
+        if memory and available_memory() < (least := self.config.workers.min_memory_mb) * 1e6:
+            return f"less than workers.min_memory_mb ({least} MB) of memory is available"
         return None
 
     def locate(self, program: str) -> str:
-        """An agent CLI may be in the user's virtual environment, which is not on a slot's PATH."""
+        """An agent CLI is found on the user's PATH. A slot's may lack it, or lead to what a change put there."""
         found = shutil.which(program) if "/" not in program and not self.config.sandbox.wrap else None
-        theirs = filter(None, (str(self.repo.root), os.environ.get("VIRTUAL_ENV")))
-        return found if found and found.startswith(tuple(f"{folder}/" for folder in theirs)) else program
+        return str(Path(found).absolute()) if found else program
 
     def environment(self, step: Step, tree: Path) -> Mapping[str, str]:
-        env = inherited(relocated(os.environ, str(self.repo.root), str(tree)))
+        env = inherited(relocated(self._environ, str(self.repo.root), str(tree)))
         if self.sandbox:
             env.pop("SSH_AUTH_SOCK", None)
         return env if step.agent else without_provider_keys(env, self.config.gate.pass_env)

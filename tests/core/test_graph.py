@@ -1,6 +1,6 @@
-from core.world import World, spec
-
 from swarm.core import backlog, graph
+
+from support.world import World, spec
 
 
 def specs(**needs):

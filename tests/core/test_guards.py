@@ -1,8 +1,9 @@
 import pytest
-from core.world import configured, spec
 
 from swarm.core.diff import Edit
 from swarm.core.guards import marker_count, secrets_in, violations
+
+from support.world import configured, spec
 
 CONFIG = configured(
     gate={"protect": ["tests/**"], "max_diff_lines": 10, "max_file_mb": 1},

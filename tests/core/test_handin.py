@@ -1,7 +1,7 @@
-from core.world import World
-
 from swarm.core.agent import Ending
 from swarm.core.task import Hold, Stage
+
+from support.world import World
 
 
 def test_an_edit_during_a_run_does_not_let_its_change_past_the_guards():

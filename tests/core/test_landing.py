@@ -1,7 +1,7 @@
-from core.world import World, passed, spec
-
 from swarm.core import backlog, landing
 from swarm.core.task import Role, Stage, Task
+
+from support.world import World, passed, spec
 
 
 def test_a_conflict_in_a_file_whose_name_is_not_utf8_can_be_stored():

@@ -1,8 +1,9 @@
 import pytest
-from core.world import spec
 
 from swarm.core.message import commit_message
 from swarm.core.task import Task
+
+from support.world import spec
 
 
 def test_a_message_is_the_title_the_summary_and_the_trailer():

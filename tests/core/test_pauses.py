@@ -1,9 +1,9 @@
-from core.world import World
-
 from swarm.core import pauses
 from swarm.core.agent import Ending
 from swarm.core.schedule import Offer, Wait
 from swarm.core.task import Hold
+
+from support.world import World
 
 
 def crash(world, ids):

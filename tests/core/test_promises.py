@@ -3,7 +3,6 @@
 from collections import Counter
 from contextlib import suppress
 
-from core.world import World, passed, spec
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -16,6 +15,8 @@ from swarm.core.lifecycle import next_role
 from swarm.core.schedule import Offer
 from swarm.core.standing import Status
 from swarm.core.task import Hold, Role, Run, Stage, Task
+
+from support.world import World, passed, spec
 
 ATTEMPTS, RUNS = 2, 4
 IDS = st.sampled_from("abc")

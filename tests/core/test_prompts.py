@@ -1,7 +1,7 @@
-from core.world import World, spec
-
 from swarm.core import prompts
 from swarm.core.agent import Ending
+
+from support.world import World, spec
 
 
 def test_an_empty_placeholder_takes_its_paragraph_and_values_stay_text():

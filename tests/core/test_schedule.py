@@ -1,9 +1,10 @@
-from core.world import World, spec
-
 from swarm.core import decisions, landing
 from swarm.core.agent import Ending
 from swarm.core.schedule import Wait
+from swarm.core.state import Total
 from swarm.core.task import Hold, Role
+
+from support.world import World, spec
 
 
 def test_finished_work_is_judged_before_new_work_starts():
@@ -37,7 +38,7 @@ def test_tasks_that_conflicted_on_one_file_take_turns():
 def test_a_spent_budget_stops_doers_and_not_reviews():
     world = World("a", "b", reviewer=True, limits={"budget_usd": 1})
     world.make("a")
-    world.state.pool = world.state.pool.but(spent_usd=1)
+    world.state.pool = world.state.pool.but(spend={"2026-01-01": {Role.DOER: Total(runs=1, usd=1)}})
     assert world.claim().role is Role.REVIEWER and world.outlook() == Wait()
 
 

@@ -4,13 +4,14 @@ import subprocess
 import sys
 
 import pytest
-from core.world import World, passed, spec
 
 from swarm.core import landing, leases
 from swarm.core.errors import SwarmError
 from swarm.core.state import FORMAT
 from swarm.core.task import Task
 from swarm.ledger.layout import REF
+
+from support.world import World, passed, spec
 
 COUNTER = """
 import sys

@@ -2,13 +2,14 @@ from functools import partial
 
 import anyio
 import pytest
-from core.world import World, spec
 
 from swarm.core.errors import SwarmError
 from swarm.core.task import Task
 from swarm.ledger.keeper import keep
 from swarm.ledger.layout import REF
 from swarm.ledger.live import LiveLedger
+
+from support.world import World, spec
 
 
 @pytest.fixture

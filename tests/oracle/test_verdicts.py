@@ -1,8 +1,8 @@
 import pytest
 
-from swarm.core.config import OracleConfig
 from swarm.core.errors import SwarmError
 from swarm.core.oracle import PASSED, CaseResult, Status, compare, regressions
+from swarm.core.oracle_config import OracleConfig
 from swarm.core.oracle_outcome import KEPT, Ending, Outcome
 from swarm.core.oracle_report import MOST_LINES, Report
 from swarm.core.oracle_suite import File, chosen, inputs_among

@@ -87,7 +87,7 @@ def test_init_writes_a_config_that_loads_and_an_empty_tasks_folder(init, root):
         (NODE | {"pnpm-lock.yaml": ""}, [], "pnpm test", "pnpm install --frozen-lockfile"),
         (NODE | {"yarn.lock": ""}, [], "yarn test", "yarn install --frozen-lockfile"),
         (NODE | {"yarn.lock": "__metadata:"}, [], "yarn test", "yarn install --immutable"),
-        (NODE | PYTHON, [], "pytest -q && CI=true npm test", "pytest && npm install"),
+        (NODE | PYTHON, [], "pytest -q && CI=true npm test", "installed; }; } && npm install"),
         ({"Cargo.toml": "", "tools/test_x.py": ""}, [], "cargo test", "cargo fetch"),
         ({"go.mod": ""} | MAKE, [], "go test ./...", "go mod download"),
     ],

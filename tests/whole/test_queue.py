@@ -95,7 +95,8 @@ def test_a_restart_does_not_gate_a_green_base_again(repo):
 def test_a_change_waits_for_the_users_edit_while_others_land(repo):
     repo.commit({".gitignore": "ignored\n", "other": "committed\n"})
     repo.configure(
-        doer="case $SWARM_TASK in a) echo agent >> README.md;; b) touch b;; c) echo agent > ignored; git add -f ignored;; esac"
+        doer="case $SWARM_TASK in a) echo agent >> README.md;; b) touch b;;"
+        " c) echo agent > ignored; git add -f ignored;; esac"
     )
     repo.add("a", "b", "c")
     mine = {"README.md": "my edit\n", "other": "my other edit\n", "ignored": "my ignored file\n"}

@@ -1,0 +1,59 @@
+"""`swarm clean`: freeing disk, and never any work that has not landed."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from swarm.control.project import Project
+from swarm.git import packing
+from swarm.ledger.layout import REF
+from swarm.workspace import files, litter
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    slots: list[str]
+    logs: list[str]
+    caches: list[str]
+    work: dict[str, list[str]]  # Refs, by task.
+    kept: list[str]  # Slots with work that is not saved yet.
+    bytes: int
+
+
+def _slots(project: Project) -> list[Slot]:
+    return Slot.existing(Site(project.repo, project.home, project.need_config(), project.target.branch))
+
+
+def plan(project: Project) -> Cleaning:
+    """Both of these are for the holder of the daemon's lock."""
+    home, state, slots = project.home, project.ledger.read(), _slots(project)
+    wanted = {run.log for task in state.tasks.values() if not task.finished for run in task.runs}
+    wanted |= {lease.log for lease in state.locks.values()}
+    logs = {
+        path: size for path, size in litter.logs_by_age(home.logs) if str(path.relative_to(home.logs)) not in wanted
+    }
+    free = [slot.folder for slot in slots if not slot.holds_work]
+    caches = [home.cache] if home.cache.exists() else []
+    return Cleaning(
+        slots=[*map(str, free)],
+        logs=[*map(str, logs)],
+        caches=[*map(str, caches)],
+        work=litter.landed_work(project.target, state, math.inf),
+        kept=[str(slot.folder) for slot in slots if slot.holds_work],
+        bytes=sum(logs.values()) + sum(map(files.size_of, (*free, *caches))),
+    )
+
+
+def carry_out(project: Project, cleaning: Cleaning) -> None:
+    for slot in _slots(project):
+        if str(slot.folder) in cleaning.slots:
+            slot.remove()
+    litter.remove_logs([*map(Path, cleaning.logs)])
+    for cache in cleaning.caches:
+        files.remove(Path(cache))
+    project.ledger.update(partial(litter.forget_work, ids=cleaning.work))
+    project.repo.refs.delete([ref for refs in cleaning.work.values() for ref in refs])
+    packing.pack(project.repo, REF)

@@ -1,0 +1,152 @@
+"""`swarm doctor`: everything that `swarm up` needs, checked without starting an agent."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+
+import anyio
+
+from swarm.control.project import Project
+from swarm.core.config import RoleConfig
+from swarm.core.environment import inherited
+from swarm.core.errors import FAULTS, SwarmError
+from swarm.core.pauses import agent_name
+from swarm.core.text import count, one_line, shell_text, span
+from swarm.daemon import preflight
+from swarm.daemon.options import Options
+from swarm.git.repository import SWARM_IDENTITY, Repository
+from swarm.merging.gate import Gate
+from swarm.process import short
+from swarm.process.memory import available_memory
+from swarm.runtimes.registry import runtime
+from swarm.workspace import files
+from swarm.workspace.site import LEAST_DISK, Site
+from swarm.workspace.slot import Slot, Use
+
+_OWN_SLOT = 99  # Past any of a daemon's, which may be running.
+_AGENT_MEMORY = 300e6  # About what one agent CLI takes, without the builds that it runs.
+
+
+class Level(StrEnum):
+    OK = "ok"
+    NOTICE = "notice"
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    text: str
+    fix: str | None = None
+
+
+class Notice(SwarmError):
+    """Worth mending, but swarm runs all the same."""
+
+
+def _finding(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name, Level.OK, check())
+    except SwarmError as error:
+        return Finding(name, Level.NOTICE if isinstance(error, Notice) else Level.PROBLEM, error.problem, error.fix)
+    except OSError as error:
+        return Finding(name, Level.PROBLEM, str(error), "Check that the path exists, and that you may write to it.")
+
+
+def examine(repo: Repository, options: Options) -> Iterator[Finding]:
+    yield _finding("git", repo.check_version)
+    try:
+        project = Project(repo, options.load(repo))
+        site = options.site(repo, project.need_config(), project.ledger.read())
+        site.home.logs.mkdir(parents=True, exist_ok=True)
+    except FAULTS as error:
+        yield Finding("config", Level.PROBLEM, getattr(error, "problem", str(error)), getattr(error, "fix", None))
+        return
+    yield Finding("config", Level.OK, f"{count(site.config.workers.count, 'worker')}, landing on {site.branch}")
+    yield _finding("tasks", partial(_tasks, project))
+    yield _finding("commits", partial(_commits, site))
+    for role, agent in site.config.roles.agents():
+        yield _finding(role, partial(_agent, site, role, agent))
+    yield _finding("sandbox", partial(_sandbox, site))
+    yield _finding("memory", partial(_memory, site))
+    slot = Slot(site, Use.GATE, _OWN_SLOT)
+    try:
+        slot.remove()
+        yield _finding("gate", partial(_gate, site, slot))
+        yield _finding("disk", partial(_disk, site, files.size_of(slot.folder)))
+    finally:
+        slot.remove()
+
+
+def _tasks(project: Project) -> str:
+    tasks = project.picture(strict=True).state.tasks.values()
+    if not tasks and not project.need_config().oracle:
+        raise Notice("there are no tasks", 'Add one with `swarm task add "TITLE"`.')
+    return f"{sum(not task.finished for task in tasks)} open, of {len(tasks)}"
+
+
+def _commits(site: Site) -> str:
+    preflight.check_signing(site)
+    if site.repo.identity == SWARM_IDENTITY:
+        raise Notice(f"git has no identity, so commits are by {SWARM_IDENTITY}", "Set git's user.name and user.email.")
+    return f"by {site.repo.identity}"
+
+
+def _agent(site: Site, role: str, agent: RoleConfig) -> str:
+    preflight.check_agent(site, role, agent)
+    adapter, billed, name = runtime(agent.runtime), preflight.billing(agent), agent_name(agent)
+    text = name + (f", billed to {billed}" if billed else "")
+    if not (command := adapter.version_command(agent)) or not adapter.tested_version or site.config.sandbox.wrap:
+        return text
+    asked = short.run(command, site.repo.root, {**inherited(os.environ), **agent.env}, timeout=60)
+    said = one_line(asked.out.decode(errors="replace") or asked.err)
+    if asked.code:
+        raise SwarmError(f"{shell_text(command)} exited with {asked.code}: {said}", adapter.install_hint())
+    if adapter.tested_version not in re.findall(r"\d+(?:\.\d+)+", said):
+        fix = "Try one task first, with `swarm up --max-tasks 1`."
+        raise Notice(f"{text}; its version is {said}, and swarm was tested with {adapter.tested_version}", fix)
+    return f"{text}; version {adapter.tested_version}"
+
+
+def _sandbox(site: Site) -> str:
+    if site.unconfined and not site.config.sandbox.wrap:
+        fix = 'Install bubblewrap and set sandbox.mode = "auto", or name another jail in sandbox.wrap.'
+        raise Notice(f"none, because {site.unconfined}", fix)
+    return "bubblewrap" if site.sandbox else "sandbox.wrap"
+
+
+def _memory(site: Site) -> str:
+    free, workers = available_memory(), site.config.workers.count
+    needed = workers * _AGENT_MEMORY
+    text = f"{free / 1e9:.1f} GB available, and {count(workers, 'agent')} need about {needed / 1e9:.1f} GB"
+    if free < needed:
+        raise Notice(text, f"Run `swarm up -n {max(int(free // _AGENT_MEMORY), 1)}`, or fewer.")
+    return text
+
+
+def _gate(site: Site, slot: Slot) -> str:
+    async def run() -> str:
+        tries = await preflight.gate_base(site, Gate(site), slot, anyio.Event())
+        if tries[-1].failure:
+            raise preflight.red_base(site, tries[-1])
+        if len(tries) > 1:
+            raise Notice(f"it failed, then passed: {tries[0].failure}", "Mend the flaky test, or raise gate.retries.")
+        return f"passes in a fresh slot, in {span(tries[-1].seconds)}"
+
+    return anyio.run(run)
+
+
+def _disk(site: Site, slot_size: int) -> str:
+    config, free = site.config, shutil.disk_usage(site.home.root).free
+    judged = config.roles.reviewer or config.gate.check
+    slots = config.workers.count * (2 if judged else 1) + config.gate.parallel
+    needed = max(slots - len(Slot.existing(site)) + 1, 0) * slot_size + LEAST_DISK
+    text = f"{free / 1e9:.1f} GB free, and {slots} slots of {slot_size / 1e6:.1f} MB need {needed / 1e9:.1f} GB more"
+    if free < needed:
+        raise SwarmError(text, "Run `swarm clean`, use fewer workers, or set SWARM_HOME to a larger disk.")
+    return text

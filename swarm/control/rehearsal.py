@@ -1,0 +1,53 @@
+"""`swarm up --dry-run`: what would start, worked out with nothing written and nothing run."""
+
+import time
+from collections.abc import Iterator
+
+from swarm.control.project import Project
+from swarm.core import budget, graph, prompts
+from swarm.core.job import Job
+from swarm.core.schedule import agents_for
+from swarm.core.state import State
+from swarm.core.task import Role, Stage, Task
+from swarm.core.text import count, shell_text
+from swarm.daemon import preflight
+from swarm.daemon.options import Options
+from swarm.git.repository import Repository
+from swarm.runtimes.registry import runtime
+from swarm.workers.agent import Assignment
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot, Use
+
+
+def rehearse(repo: Repository, options: Options) -> Iterator[str]:
+    project = Project(repo, options.load(repo))
+    site = options.site(repo, project.need_config(), project.ledger.read(), create=False)
+    preflight.check_agents(site)
+    state, config = project.picture(strict=True).state, site.config
+    scope = options.scope(state)
+    specs = {id: task.spec for id, task in state.tasks.items() if not task.finished and id in scope}
+    rank = {id: place for place, id in enumerate(graph.ranking(specs))}
+    waves = [sorted(wave, key=rank.__getitem__) for wave in graph.waves(specs)]
+    order = [(number, state.tasks[id]) for number, wave in enumerate(waves, 1) for id in wave][: scope.most]
+    yield from (f"Note: {notice}" for notice in preflight.notices(site))
+    yield f"{count(config.workers.count, 'worker')} would land {count(len(order), 'task')} on {site.branch}:"
+    for wave, task in order:
+        yield f"  wave {wave}  {task.id}: {task.spec.title}" + (f" (held: {task.hold})" if task.hold else "")
+    commands = {"setup": config.workers.setup, "check": config.gate.check, "gate": config.gate.command}
+    yield from ("", *(f"{name}: {shell_text(command)}" for name, command in commands.items() if command))
+    if first := next((task for _, task in order if task.stage is Stage.DO and not task.hold), None):
+        yield from _first_runs(site, state, first)
+
+
+def _first_runs(site: Site, state: State, task: Task) -> Iterator[str]:
+    config, slot = site.config, Slot(site, Use.DOER, 0)
+    doer = agents_for(task, Role.DOER, config)[0]
+    assert doer
+    allowed = budget.allowance(state, task, config, runtime(doer.runtime).caps_itself, time.time())
+    cap = allowed.cap if allowed else None
+    runs = [Assignment(slot, task, Role.DOER, doer, prompts.for_doer(state, task, config, ()), cap)]
+    if reviewer := config.roles.reviewer:
+        runs.append(Assignment(Slot(site, Use.REVIEWER, 0), task, Role.REVIEWER, reviewer, {}))
+    for run in runs:
+        yield f"{run.role}: {shell_text(run.equip(Job(commit='', base='', steps=(), log='')).steps[0].argv)}"
+    yield from ("", f"The first prompt, for {task.id}:", "", runs[0].prompt())

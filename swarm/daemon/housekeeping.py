@@ -1,0 +1,83 @@
+"""Keeping disk use bounded, and an eye on the user's checkout where no sandbox guards it."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core.errors import FAULTS
+from swarm.core.state import Event
+from swarm.core.text import listing
+from swarm.daemon.background import LOG
+from swarm.git import packing
+from swarm.ledger.layout import REF
+from swarm.ledger.live import LiveLedger
+from swarm.process.transcript import LOG_LIMIT
+from swarm.workspace import files, litter
+from swarm.workspace.site import Site
+
+ROUND = 10
+COMMITS_PER_SWEEP = 500
+COMMITS_WORTH_A_LAST_SWEEP = 50
+LONGEST_HISTORY = 50_000
+WORK_KEPT = 7 * 86400  # After its task has landed.
+
+
+class Housekeeper:
+    def __init__(self, site: Site, ledger: LiveLedger, tell: Callable[[Event], None]) -> None:
+        self._site, self._ledger, self._tell = site, ledger, tell
+        self._swept = self._looked = 0
+        self._edits = self._checkout_edits()
+
+    async def run(self) -> None:
+        while True:
+            await anyio.sleep(ROUND)
+            await self.round(COMMITS_PER_SWEEP)
+
+    async def round(self, due: int = COMMITS_WORTH_A_LAST_SWEEP) -> None:
+        commits = self._ledger.ledger.commits
+        if commits == self._looked and commits - self._swept < due:
+            return
+        self._looked = commits
+        with suppress(*FAULTS):  # All of this can wait for the next round.
+            await run_sync(self._mention_edits)
+            await run_sync(self._trim_logs)
+            if commits - self._swept >= due:
+                self._swept = commits
+                await self._sweep()
+
+    async def _sweep(self) -> None:
+        site = self._site
+        old = await run_sync(litter.landed_work, site.target, self._ledger.state, time.time() - WORK_KEPT)
+        await self._ledger.update(partial(litter.forget_work, ids=old))
+        await run_sync(site.repo.refs.delete, [ref for refs in old.values() for ref in refs])
+        await run_sync(packing.pack, site.repo, REF)
+        await run_sync(packing.cut_history, site.repo, REF, LONGEST_HISTORY)
+
+    def _trim_logs(self) -> None:
+        folder, most = self._site.home.logs, self._site.config.limits.log_mb * 1e6
+        logs = litter.logs_by_age(folder)
+        totals = accumulate(size for _, size in logs)
+        in_use = {folder / lease.log for lease in self._ledger.state.locks.values()}
+        litter.remove_logs({path for (path, _), total in zip(logs, totals, strict=True) if total > most} - in_use)
+        if (folder / LOG).exists() and (folder / LOG).stat().st_size > LOG_LIMIT:
+            os.truncate(folder / LOG, 0)
+
+    def _checkout_edits(self) -> dict[str, str]:
+        repo, tasks = self._site.repo, f"{self._site.config.repo.tasks}/"
+        paths = repo.edited() if self._site.unconfined else ()
+        return {path: files.stamp(repo.root / path) for path in paths if not path.startswith(tasks)}
+
+    def _mention_edits(self) -> None:
+        landed, now = self._ledger.state.queue.green, self._checkout_edits()
+        if self._ledger.state.queue.intent or self._ledger.state.queue.green != landed:
+            return  # Halfway through a move, the checkout looks edited.
+        if new := sorted(path for path, stamp in now.items() if self._edits.get(path) != stamp):
+            note = "changed in your checkout. If that was an agent and not you, it is no part of any change"
+            self._tell(Event(None, "warning", f"{listing(new)} {note}"))
+        self._edits = now

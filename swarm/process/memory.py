@@ -1,0 +1,18 @@
+"""How much memory new processes can have."""
+
+from pathlib import Path
+
+import psutil
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def available_memory() -> int:
+    """In a container, its limit counts too."""
+    available = int(psutil.virtual_memory().available)
+    try:
+        limit, used = (int((_CGROUP / name).read_text()) for name in ("memory.max", "memory.current"))
+        counters = dict(line.split() for line in (_CGROUP / "memory.stat").read_text().splitlines())
+        return min(available, limit - used + int(counters["inactive_file"]) + int(counters["active_file"]))
+    except (OSError, ValueError, KeyError):
+        return available

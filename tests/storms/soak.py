@@ -1,0 +1,92 @@
+"""The soak: a large backlog, agents that crash, hang, clash and lie, and a daemon that is killed at random."""
+
+import random
+import signal
+import time
+from collections import Counter
+
+import psutil
+
+from support.scratch import APPROVE, wait_for
+
+TASKS, WORKERS, KILLS = 500, 16, 100
+# A run notes each line of work outside the repository once it is on disk, so that lost work shows.
+DOER = """
+dice=$(( $(echo "$SWARM_TASK $N" | cksum | cut -d' ' -f1) % 100 )); n=${SWARM_TASK#t}
+git checkout -q HEAD -- swarm.toml; rm -f poison
+[ $dice -lt 3 ] && { report '{"summary": "All done.", "verdict": "approve"}'; [ -e work/$SWARM_TASK ] || exit 0; }
+mkdir -p work; echo $N >> work/$SWARM_TASK; echo "$SWARM_TASK $N" >> "$LOG/wrote"
+if [ $((n % 25)) = 0 ]; then
+    { git show HEAD:shared; echo $SWARM_TASK; } > "$TMPDIR/shared"; mv "$TMPDIR/shared" shared
+fi
+case $dice in
+    [3-8]) exit 1;;
+    9|10) hang $SWARM_TASK.$N detached; hang $SWARM_TASK;;
+    11|12|13) touch poison; report '{"summary": "The tests pass."}';;
+    14|15) echo "# mine now" >> swarm.toml;;
+    1[6-9]) git add -A; git commit -qm wip; git update-ref refs/heads/main HEAD;;
+esac
+sleep 0.$((dice % 10))
+"""
+REVIEWER = f"""case $(( $(echo "review $SWARM_TASK $N" | cksum | cut -d' ' -f1) % 50 )) in
+    0) exit 1;; 1) echo approve;; 2|3) report '{{"verdict": "reject", "findings": ["again"]}}';; *) {APPROVE};; esac"""
+
+
+def leftovers(repo):
+    ours = (p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("LOG") == str(repo.log))
+    return [process.pid for process in ours]
+
+
+def test_soak(repo):
+    dice, began = random.Random(1), time.monotonic()
+    repo.commit({"shared": ""})
+    repo.configure(
+        doer=DOER,
+        reviewer=REVIEWER,
+        gate="test ! -e poison",
+        tables={"roles.doer": {"idle_timeout": 5}, "limits": {"attempts": 20}},
+    )
+    ids = [f"t{n}" for n in range(1, TASKS + 1)]
+    for n, id in enumerate(ids):
+        repo.add(id, depends_on=[dice.choice(ids[:n])] if n and dice.random() < 0.2 else [])
+    repo.write({"README.md": "my edit\n"})
+
+    for _ in range(KILLS):
+        assert len(repo.landed()) < TASKS, "the backlog ran out before the kills did"
+        before, daemon = len(repo.runs()) + len(repo.runs("reviewer")), repo.start(n=WORKERS)
+        if dice.random() < 0.85:  # Otherwise the kill falls into start-up and recovery.
+            wait_for(lambda n=before: len(repo.runs()) + len(repo.runs("reviewer")) > n, "work to go on")
+        time.sleep(dice.uniform(0, 1.5))
+        daemon.kill()
+        repo.finish(daemon, -signal.SIGKILL)
+        wait_for(lambda: not leftovers(repo), "every process to stop")
+    landed_under_fire = len(repo.landed())
+    assert repo.start("--until-done", n=WORKERS).wait(3600) == 0, repo.output()[-3000:]
+
+    assert sorted(repo.landed()) == sorted(ids) and not leftovers(repo)
+    lost = [
+        line
+        for line in repo.lines("wrote")
+        if line.split()[1] not in (repo.path / "work" / line.split()[0]).read_text().split()
+    ]
+    assert lost == []
+    assert sorted(repo.read("shared").split()) == sorted(ids[24::25])
+    assert repo.git("status", "--porcelain", "--untracked-files=no") == " M README.md"
+    repo.check_promises()
+    kinds = (
+        "interrupted",
+        "crashed",
+        "timed out",
+        "no change",
+        "broke a guard",
+        "rejected",
+        "no verdict",
+        "conflict",
+        "failed the gate",
+    )
+    seen = Counter(
+        kind for line in repo.output().splitlines() for kind in kinds if line.split(" ", 2)[-1].startswith(kind)
+    )
+    print(f"\n{TASKS} tasks and {KILLS} kills in {time.monotonic() - began:.0f} s")
+    print(f"{landed_under_fire} landed before the last kill; {len(repo.lines('gated'))} gate runs")
+    print(f"{len(repo.runs())} doer runs, {len(repo.runs('reviewer'))} reviews: {dict(seen)}")
