@@ -147,6 +147,9 @@ class ClaudeReader:
         except ValueError:
             pass  # An event from another version.
 
+    def feed_stderr(self, line: str) -> None:
+        """The events say it all."""
+
     def outcome(self, exit: Exit) -> Outcome:
         return self._ending(exit).but(usage=self._usage(), window=self._window)
 

@@ -38,7 +38,7 @@ class CommandRuntime:
         model = {"SWARM_MODEL": role.model} if role.model else {}
         return Launch(argv=command_line(role.command, role.args), stdin=request.prompt, env=model | role.env)
 
-    def reader(self) -> Reader:
+    def reader(self, role: RoleConfig | None = None) -> Reader:
         return CommandReader()
 
     def narrator(self) -> Narrator:
@@ -51,6 +51,9 @@ class CommandReader:
 
     def feed(self, line: str) -> None:
         """What the program prints means nothing to swarm."""
+
+    def feed_stderr(self, line: str) -> None:
+        pass
 
     def outcome(self, exit: Exit) -> Outcome:
         return Outcome(ending=Ending.FINISHED, detail=clip(exit.output, LONGEST_DETAIL)) if exit.ok else crashed(exit)
