@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-agents sweep soak lint lock
+.PHONY: demo test test-agents sweep soak bench simulate lint lock
 
 demo: $(READY)
 	$(BIN)/swarm demo
@@ -19,6 +19,15 @@ sweep: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m pytest -s tests/storms/soak.py
+
+bench: $(READY)
+	$(BIN)/python bench/peers.py
+	$(BIN)/python bench/scale.py
+	$(BIN)/python bench/oracle.py
+
+simulate: $(READY)
+	$(BIN)/python -m pip install -q matplotlib
+	$(BIN)/python bench/simulate.py docs/queue.svg
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -92,3 +92,14 @@ def cancel(id: TaskId) -> None:
     from swarm.core import decisions
 
     decide(lambda state: decisions.cancel(state, id))
+
+
+@app.command()
+def revert(id: TaskId) -> None:
+    """Take a landed change out again, through the gate."""
+    from swarm.control import revert
+    from swarm.control.project import Project
+    from swarm.ui.terminal import say
+
+    project = Project.here()
+    say(*revert.revert(project, id), *([] if project.daemon() else ["Next: `swarm up`"]))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from swarm.core.model import Command, Duration, Model, Patterns, Strings, fraction, seconds
+from swarm.core.model import Command, Duration, Model, Pattern, Patterns, Strings, fraction, seconds
 from swarm.core.oracle_config import OracleConfig
 
 CONFIG_FILE = "swarm.toml"
@@ -162,6 +162,7 @@ class Config(Model):
     gate: GateConfig = Field(default_factory=GateConfig)
     oracle: OracleConfig | None = None
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
+    generated: dict[Pattern, Command] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
 

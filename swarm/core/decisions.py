@@ -1,10 +1,11 @@
 """What a person can decide about a task."""
 
 from swarm.core import leases
+from swarm.core.config import Config
 from swarm.core.errors import SwarmError
-from swarm.core.lifecycle import MOST_FEEDBACK
+from swarm.core.lifecycle import MOST_FEEDBACK, advance
 from swarm.core.state import State
-from swarm.core.task import Hold, Stage, Task
+from swarm.core.task import Change, Hold, Spec, Stage, Task, Verdict
 from swarm.core.text import clip
 
 
@@ -60,3 +61,15 @@ def answer(state: State, id: str, text: str) -> None:
     task = _held(state, id, Hold.QUESTION)
     state.put(task.but(answers=(*task.answers, f"Q: {question}\nA: {clip(text)}")))
     state.say(task.id, "answered", text)
+
+
+def submit(state: State, spec: Spec, change: Change, config: Config, now: float) -> None:
+    """A change of a person's own. Their word stands in for a verdict and an approval, but never for the gate."""
+    if spec.id in state.tasks:
+        raise SwarmError(f"there is already a task {spec.id}")
+    verdict = Verdict(approved=True, change=change.commit, text_digest=spec.text_digest, findings=("By a person.",))
+    state.put(
+        advance(Task(spec=spec, work=change, summary=spec.body, verdict=verdict, approved=change.commit), config, now)
+    )
+    state.meta = state.meta.but(revision=state.meta.revision + 1)
+    state.say(spec.id, "queued", spec.title)

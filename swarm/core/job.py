@@ -21,7 +21,8 @@ class Step(Model):
     env: dict[str, str] = Field(default_factory=dict)
     stdin: str = ""
     interrupt: bool = False  # To stop it, send SIGINT first: some CLIs then report what they cost.
-    agent: bool = False  # Only agents get the providers' keys, and always the network.
+    agent: bool = False  # Only agents get the providers' keys.
+    online: bool = False  # It has the network even with `sandbox.network = false`, as agents do.
     writable: tuple[str, ...] = ()  # In the sandbox, beside the slot. Folders are created; `~` is the home folder.
     readable: tuple[str, ...] = ()  # Folders of swarm's own state that the sandbox would otherwise hide.
 

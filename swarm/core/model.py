@@ -68,6 +68,7 @@ def _patterns(patterns: tuple[str, ...]) -> tuple[str, ...]:
 Duration = Annotated[float, BeforeValidator(seconds)]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Pattern = Annotated[str, AfterValidator(lambda pattern: _patterns((pattern,))[0])]
 Patterns = Annotated[Strings, AfterValidator(_patterns)]
 
 

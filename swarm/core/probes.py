@@ -1,41 +1,97 @@
 """Which prefixes of the stack to gate.
 
-A run on prefix i answers one question: is the first bad change beyond i? Each free gate slot takes the question
-whose answer is least certain. That one rule makes large batches while failures are rare, small ones when they are
-frequent, a bisection once a prefix is red, and a run of its own for a change that has failed before.
+A run on prefix i answers one question: is the first bad change beyond i? The runs under way cut the stack into
+stretches, and the stretch that holds the first bad change will need further rounds of runs. Each free gate slot takes
+the cut that saves the most rounds, on average. That one rule makes large batches while failures are rare, small ones
+when they are frequent, a search once a prefix is red, and the next stack on top of a promising one.
 """
 
-import math
-from collections.abc import Collection, Sequence
-from itertools import accumulate, pairwise
-from operator import mul
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
-WORTH_A_RUN = 0.3  # Bits. A spare slot stays idle rather than learn less.
-LIKELY = 0.5  # The next stack is gated on top of a running one that is at least this likely to pass.
-
-
-def _bits(mass: float) -> float:
-    return -mass * math.log2(mass) if mass > 0 else 0
+# The share of a round that a run must save. It falls as the queue grows, since then many changes gain from it.
+WORTH_A_RUN = 0.3
+WORTH_AT_LEAST = 0.002
 
 
-def choose(risks: Sequence[float], red: bool, running: Collection[int], free: int, batch: int) -> list[int]:
-    """`risks` has each change's chance of being bad. If `red`, the whole of them is known to fail."""
-    passes = [1.0, *accumulate((1 - risk for risk in risks), mul)]
-    if red:
-        passes = [(chance - passes[-1]) / (1 - passes[-1]) for chance in passes]
-    passes.append(0)  # The end of the last interval.
-    end = len(risks) if red else len(risks) + 1
-    cuts, chosen = sorted({0, *running}), list[int]()
-    while len(chosen) < free:
-        gains = {
-            i: _bits(passes[low] - passes[i]) + _bits(passes[i] - passes[high]) - _bits(passes[low] - passes[high])
-            for low, high in pairwise((*cuts, end))
-            for i in range(low + 1, min(high, low + batch + 1))
-        }
-        needed = len(cuts) == 1 or (not red and passes[cuts[-1]] >= LIKELY)
-        worthy = [i for i, gain in gains.items() if gain >= WORTH_A_RUN or (needed and i > cuts[-1])]
-        if not worthy:
-            break
-        chosen.append(max(worthy, key=gains.__getitem__))
-        cuts = sorted((*cuts, chosen[-1]))
-    return chosen
+@lru_cache(maxsize=4096)
+def _search(size: int, slots: int) -> float:
+    """The average depth of a tree with `slots + 1` branches: the rounds that find one bad change among `size`."""
+    depth, leaves = 0, 1
+    while leaves * (slots + 1) <= size:
+        depth, leaves = depth + 1, leaves * (slots + 1)
+    return depth + min((size - leaves) * (slots + 1) / slots / size, 1)
+
+
+@lru_cache(maxsize=65536)
+def _untried(size: int, good: float, slots: int, batch: int) -> float:
+    """The rounds until `size` changes have all passed or the first bad one is found, with batches of the best size."""
+    if not size:
+        return 0
+    bad = 1 - good**size
+    sizes = range(1, min(batch, size) + 1)
+    return min(max(bad / (1 - good ** (each * slots)), 1) + bad * _search(each, slots) for each in sizes)
+
+
+@dataclass(frozen=True)
+class Line:
+    """The changes on the stack, numbered from 1."""
+
+    size: int
+    risk: float  # Each one's chance of being bad.
+    red: bool  # All of them together are known to fail.
+    apart: Collection[int]  # These have failed before, so a run adds one of them and nothing else.
+    waiting: int  # In the whole queue.
+    slots: int
+    batch: int
+
+    @cached_property
+    def _good(self) -> float:
+        return 1 - float(f"{self.risk:.1e}")  # Rounded, for the caches' sake.
+
+    @cached_property
+    def _passes(self) -> list[float]:
+        floor = self._good**self.size if self.red else 0
+        return [(self._good**i - floor) / (1 - floor) for i in range(self.size + 1)]
+
+    def _rounds(self, low: int, high: int | None) -> float:
+        if high is None:
+            return self._passes[low] * _untried(self.size - low, self._good, self.slots, self.batch)
+        return (self._passes[low] - self._passes[high]) * _search(high - low, self.slots)
+
+    def _limit(self, low: int) -> int:
+        """How far one run may reach beyond the cut under it."""
+        return min(low + self.batch, self.size, *(fence for i in self.apart for fence in (i - 1, i) if fence > low))
+
+    def _cuts(self, low: int, high: int | None) -> dict[int, float]:
+        last = self._limit(low) if high is None else min(self._limit(low), high - 1)
+        whole = self._rounds(low, high)
+        return {i: whole - self._rounds(low, i) - self._rounds(i, high) for i in range(low + 1, last + 1)}
+
+    def _best(self, cuts: Collection[int]) -> tuple[float, int]:
+        """The next cut, after what it saves. It is 0 if there is no place for one."""
+        stretches = pairwise((*sorted({0, *cuts}), self.size if self.red else None))
+        saves = (each for low, high in stretches for each in self._cuts(low or 0, high).items())
+        return max(((round(rounds, 9), cut) for cut, rounds in saves), default=(0, 0))
+
+    def choose(self, running: Collection[int], free: int) -> list[int]:
+        backlog = self.waiting / min(1 / self.risk, self.batch)  # In rounds.
+        worth, chosen = max(WORTH_A_RUN / (1 + backlog**2), WORTH_AT_LEAST), list[int]()
+        while len(chosen) < free:
+            saved, cut = self._best((*running, *chosen))
+            if not cut or ((running or chosen) and saved < worth):
+                break
+            chosen.append(cut)
+        # An early cut was chosen as if it were the only one, so each may now shift between its neighbours.
+        for cut in sorted(chosen):
+            others = sorted({0, *running, *chosen} - {cut})
+            low = max(each for each in others if each < cut)
+            high = min((each for each in others if each > cut), default=self.size if self.red else None)
+            saves = {i: rounds for i, rounds in self._cuts(low, high).items() if i >= cut or self._reaches(i, high)}
+            chosen[chosen.index(cut)] = max(saves, key=lambda i: (round(saves[i], 9), i))
+        return sorted(chosen)
+
+    def _reaches(self, low: int, high: int | None) -> bool:
+        return high is None or high <= self._limit(low)

@@ -15,11 +15,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from swarm.core import probes
 from swarm.core.config import GateConfig
+from swarm.core.probes import Line
 
-FAILED_BEFORE = 0.5  # The risk of a change whose task has failed the gate.
-MOST_UNWITNESSED = 3  # Suspects, before the base is gated to see whether anything can pass.
+TOO_UNLUCKY = 0.005  # Once a row of suspects is this unlikely, the base is gated to see whether anything can pass.
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Evidence:
 
     def count(self, bad: bool) -> None:
         """Recent changes weigh most, so batches grow again after a bad spell."""
-        self.bad, self.judged = self.bad * 0.98 + bad, self.judged * 0.98 + 1
+        self.bad, self.judged = self.bad * 0.99 + bad, self.judged * 0.99 + 1
 
     @property
     def risk(self) -> float:
@@ -105,6 +104,7 @@ class View:
     running: Collection[str]
     gathering: bool = False  # More changes are about to arrive.
     probe_base: bool = False
+    waiting: int = 0  # Changes in the queue, if that is more than fit on the stack.
 
 
 def next_move(view: View, evidence: Evidence, gate: GateConfig) -> Move:
@@ -135,26 +135,28 @@ def _runs(view: View, evidence: Evidence, gate: GateConfig) -> Gate:
     for link in view.suspects:
         if known[link.commit].reds <= gate.retries:
             urgent.append(link.commit)
-        elif not known[link.parent].green or not live or len(view.suspects) >= MOST_UNWITNESSED:
+        elif not known[link.parent].green or not live or evidence.risk ** (len(view.suspects) - 1) < TOO_UNLUCKY:
             urgent.append(link.parent)
     useful = {view.base, *urgent, *(link.commit for link in live)}
     kept = [commit for commit in view.running if commit in useful]
     start = [commit for commit in dict.fromkeys(urgent) if commit not in kept][: gate.parallel - len(kept)]
     if red or not view.gathering:
         usual = 0.9 if known[view.base].reds > gate.retries else evidence.risk
-        risks = [max(usual, FAILED_BEFORE * link.failed_before) for link in live]
+        apart = [i for i, link in enumerate(live, 1) if link.failed_before]
+        waiting = max(view.waiting, len(view.stack))
+        line = Line(len(live), usual, red is not None, apart, waiting, gate.parallel, gate.batch)
         asked = [0]
         for i, link in enumerate(live, 1):
             # A prefix that is over a batch beyond the last cannot land, so it is no reason to leave a slot idle.
             if (link.commit in kept or known[link.commit].green) and i - asked[-1] <= gate.batch:
                 asked.append(i)
         free = gate.parallel - len(kept) - len(start)
-        chosen = (live[i - 1].commit for i in probes.choose(risks, red is not None, asked[1:], free, gate.batch))
+        chosen = (live[i - 1].commit for i in line.choose(asked[1:], free))
         start += [commit for commit in chosen if commit not in kept and not known[commit].green]
     return Gate(start, [commit for commit in view.running if commit not in useful])
 
 
-def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, batch: int) -> float:
+def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, batch: int, busy: bool) -> float:
     """When to start on changes that no run covers yet. Starting on the first would fill the slots with tiny batches.
 
     `expected` counts the changes that are still being made or reviewed.
@@ -162,4 +164,5 @@ def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, 
     if not arrivals or not expected or len(arrivals) >= batch:
         return 0
     pause = min(max(gate_seconds / 8, 0.05), 30)
-    return min(max(arrivals) + pause, min(arrivals) + 4 * pause)
+    # On top of a run that is under way, waiting costs little: nothing can land before that one ends.
+    return min(max(arrivals) + pause * (4 if busy else 1), min(arrivals) + 4 * pause)

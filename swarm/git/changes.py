@@ -2,12 +2,14 @@
 
 import os
 import posixpath
+import tempfile
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
 from swarm.core.diff import Edit
 from swarm.core.task import Change
-from swarm.git.command import GitError, split
+from swarm.git.command import Git, GitError, split
 from swarm.git.objects import LINK, SUBMODULE
 from swarm.git.repository import Repository
 
@@ -24,7 +26,23 @@ def merge(repo: Repository, onto: str, change: Change) -> Merge:
         return Merge(repo.tree_of(change.commit))
     # Before git 2.40, the only way to name the merge base is to make it the parent of both sides.
     ours = repo.commit(repo.tree_of(onto), change.base, "The target")
-    done = repo.git.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, change.commit)
+    merged = _merge(repo.git, ours, change.commit)
+    # git takes merge attributes from the checkout, which may be on another branch.
+    folders = {parent for path in merged.conflicts for parent in PurePosixPath(path).parents}
+    names = [str(folder / ".gitattributes") for folder in folders]
+    rules = {name: blob.data for name in names if (blob := repo.objects.read(f"{onto}:{name}"))}
+    if all((repo.root / name).is_file() and (repo.root / name).read_bytes() == data for name, data in rules.items()):
+        return merged
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, data in rules.items():
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, name).write_bytes(data)
+        elsewhere = Git(Path(scratch), repo.git.env, (f"--git-dir={repo.common_dir}", f"--work-tree={scratch}"))
+        return _merge(elsewhere, ours, change.commit)
+
+
+def _merge(git: Git, ours: str, theirs: str) -> Merge:
+    done = git.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
     if done.code not in (0, 1) or not done.out:
         raise GitError(f"git merge-tree failed: {done.err}")
     tree, *paths = split(done.out)

@@ -30,7 +30,7 @@ PATIENCE = 4  # Failures in a row, before `--until-done` stops waiting for the m
 class MergeQueue:
     def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> None:
         self._site, self._ledger, self._runs, self._stop = site, ledger, runs, stop
-        self._scope, self._stacker = scope, Stacker(site)
+        self._scope, self._stacker = scope, Stacker(site, stop)
         self._base = ""
         self._tasks: dict[str, Task] = {}  # Those that wait to land, as last seen.
         self._stacked: list[Link] = []
@@ -62,6 +62,8 @@ class MergeQueue:
                 try:
                     again_at = await self._step(group)
                 except FAULTS as fault:
+                    if self._stop.is_set():
+                        break
                     again_at = await self._trouble(f"a fault of the machine's: {gist(str(fault))}")
                 with anyio.move_on_after(min(again_at - time.time(), POLL if self._tasks else math.inf)):
                     await changed.wait()
@@ -86,7 +88,13 @@ class MergeQueue:
         gather = self._gather_until()
         probe = bool(self._parked) and time.time() >= self._probe_at
         view = View(
-            self._base, stack.links, [*self._suspects.values()], [*self._runs.running], gather > time.time(), probe
+            self._base,
+            stack.links,
+            [*self._suspects.values()],
+            [*self._runs.running],
+            gather > time.time(),
+            probe,
+            len(self._tasks),
         )
         match next_move(view, self._runs.evidence, self._site.config.gate):
             case Land(links):
@@ -152,7 +160,9 @@ class MergeQueue:
     def _gather_until(self) -> float:
         covered = max((i for i, link in enumerate(self._stacked, 1) if link.commit in self._runs.running), default=0)
         arrivals = [self._tasks[link.task].queued_at for link in self._stacked[covered:]]
-        return gather_until(arrivals, len(self._ledger.state.locks), self._runs.seconds, self._site.config.gate.batch)
+        return gather_until(
+            arrivals, len(self._ledger.state.locks), self._runs.seconds, self._site.config.gate.batch, covered > 0
+        )
 
     def _start(self, group: TaskGroup, commit: str, probe: bool) -> None:
         commits = [link.commit for link in self._stacked]

@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from anyio import Event
+
 from swarm.core import guards
+from swarm.core.errors import SwarmError
 from swarm.core.message import commit_message
 from swarm.core.queue import Link
 from swarm.core.task import Task
 from swarm.core.text import listing
 from swarm.git import changes
+from swarm.merging.generated import regenerate
 from swarm.workspace.site import Site
 
 
@@ -33,8 +37,8 @@ class Stack:
 class Stacker:
     """Remembers each fit, so that an unchanged stack keeps its commits, and with them all that the gate has shown."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, stop: Event) -> None:
+        self._site, self._stop = site, stop
         self._fits: dict[tuple[str, str, str, str | None], Fit] = {}
 
     def build(self, base: str, tasks: Sequence[Task], limit: int) -> Stack:
@@ -66,13 +70,16 @@ class Stacker:
         site, repo = self._site, self._site.repo
         assert task.work
         merged = changes.merge(repo, parent, task.work)
-        if merged.conflicts:
+        tree = regenerate(site, parent, merged, task.id, self._stop) if merged.conflicts else merged.tree
+        if not tree:
+            if self._stop.is_set():
+                raise SwarmError("the daemon is stopping")  # So it is not known whether this is a conflict.
             return Fit(conflicts=merged.conflicts)
         # The guards run again, because a rename on the target can carry an edit into a protected file.
-        edits = changes.edits(repo, parent, merged.tree)
+        edits = changes.edits(repo, parent, tree)
         paths = tuple(edit.path for edit in edits)
         if faults := guards.violations(edits, task.spec, site.config, site.fixed):
             return Fit(paths=paths, faults=faults)
         if task.approved != task.work.commit and (sensitive := guards.matching(site.config.gate.approve, edits)):
             return Fit(paths=paths, unapproved=tuple(sensitive))
-        return Fit(repo.commit_as_user(merged.tree, parent, commit_message(task)), paths)
+        return Fit(repo.commit_as_user(tree, parent, commit_message(task)), paths)

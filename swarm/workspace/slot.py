@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 
@@ -74,6 +75,10 @@ class Slot:
             )
         return unsaved.ticket, save(self._worktree(), self._git_dir, unsaved)
 
+    def tree_with(self, wanted: Callable[[str], bool]) -> str:
+        """The tree that the last job started from, with the wanted files as the job left them."""
+        return self._worktree().snapshot((), lambda path, tracked: not wanted(path))
+
     def forget(self) -> None:
         self._unsaved.unlink(missing_ok=True)
 
@@ -89,7 +94,7 @@ class Slot:
         for _ in range(2):
             await run_sync(self._reset, job)
             if workers.setup:
-                setup = Step(name=SETUP, argv=argv(workers.setup), timeout=workers.setup_timeout)
+                setup = Step(name=SETUP, argv=argv(workers.setup), timeout=workers.setup_timeout, online=True)
                 exit = await self._step(setup, job, None, stop)
             if exit.ok:
                 await run_sync(self._furnish, job)
@@ -102,7 +107,9 @@ class Slot:
     async def _tear_down(self, job: Job) -> None:
         workers = self.site.config.workers
         if workers.teardown:
-            step = Step(name="workers.teardown", argv=argv(workers.teardown), timeout=workers.setup_timeout)
+            step = Step(
+                name="workers.teardown", argv=argv(workers.teardown), timeout=workers.setup_timeout, online=True
+            )
             await self._step(step, job, None, None)
 
     async def _step(self, step: Step, job: Job, watch: Watch | None, stop: anyio.Event | None) -> Exit:
@@ -123,7 +130,7 @@ class Slot:
                 writable=step.writable,
                 readable=step.readable,
                 mentioned=(*env.values(), *step.env.values(), *step.argv),
-                network=site.config.sandbox.network or step.agent or step.name.startswith("workers."),
+                network=site.config.sandbox.network or step.agent or step.online,
             )
         wrapped = step.but(argv=(*site.config.sandbox.wrap, *step.argv))
         log, family = site.home.logs / job.log, site.jobs_marker

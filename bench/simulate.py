@@ -1,0 +1,228 @@
+"""Drives the queue's own policy, and three classic ones, through simulated days. Usage: simulate.py [PLOT.svg]
+
+Each worker hands in a change every 20 minutes on average. A change is bad with a fixed chance, and then fails every
+run that includes it. All policies see the same changes, gates do not flake, and so nobody reruns one.
+"""
+
+import heapq
+import itertools
+import random
+import statistics
+import sys
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.core.config import GateConfig
+from swarm.core.queue import Blame, Evidence, Gate, Land, Link, Suspect, View, gather_until, next_move
+
+AGENT, BATCH, ROUNDS = 20 * 60, 32, 300
+WORKERS, GATES, RISKS, SLOTS = (16, 128, 1000), (60, 600, 1800), (0, 0.02, 0.05, 0.1, 0.2, 0.4), (1, 2, 4, 16)
+
+
+@dataclass(frozen=True)
+class Setting:
+    workers: int
+    gate: int
+    risk: float
+    slots: int
+
+
+@dataclass(frozen=True)
+class Change:
+    id: str
+    at: float
+    bad: bool
+
+
+class World:
+    def __init__(self, setting: Setting) -> None:
+        self.setting, self.now, self.end = setting, 0.0, ROUNDS * setting.gate
+        self.queue: deque[Change] = deque()
+        self.runs, self.waits = 0, list[float]()
+        self._dice, self._ids = random.Random(repr(setting)), itertools.count()
+        self._next = self._draw(0)
+
+    def _draw(self, after: float) -> Change:
+        at = after + self._dice.expovariate(self.setting.workers / AGENT)
+        return Change(str(next(self._ids)), at, self._dice.random() < self.setting.risk)
+
+    @property
+    def next_arrival(self) -> float:
+        return max(self._next.at, self.now)
+
+    def advance(self, to: float) -> None:
+        self.now = to
+        # Arrivals beyond what any policy can look at keep their times, and join later.
+        while self._next.at <= to and len(self.queue) < 2 * BATCH * self.setting.slots:
+            self.queue.append(self._next)
+            self._next = self._draw(self._next.at)
+
+    def take(self, most: int) -> list[Change]:
+        self.advance(self.now if self.queue else self.next_arrival)
+        return [self.queue.popleft() for _ in range(min(most, len(self.queue)))]
+
+    def land(self, changes: list[Change]) -> None:
+        assert not any(change.bad for change in changes)
+        self.waits += [self.now - change.at for change in changes if self.now <= self.end]
+
+
+def bisecting(world: World, batch: int) -> None:
+    """One run at a time. A red batch is split, and its halves go first."""
+    batches: list[list[Change]] = []
+    while world.now < world.end:
+        changes = batches.pop() if batches else world.take(batch)
+        world.runs += 1
+        world.advance(world.now + world.setting.gate)
+        if not any(change.bad for change in changes):
+            world.land(changes)
+        elif half := len(changes) // 2:
+            batches += (changes[half:], changes[:half])
+
+
+def window(world: World) -> None:
+    """Each change has a run, on top of those ahead of it. When one fails, those behind it start again."""
+    running: deque[tuple[Change, float]] = deque()
+    while world.now < world.end:
+        while world.queue and len(running) < world.setting.slots:
+            running.append((world.queue.popleft(), world.now + world.setting.gate))
+            world.runs += 1
+        if not running or (len(running) < world.setting.slots and world.next_arrival < running[0][1]):
+            world.advance(world.next_arrival)
+            continue
+        change, done = running.popleft()
+        world.advance(done)
+        if change.bad:
+            world.queue.extendleft(behind for behind, _ in reversed(running))
+            running.clear()
+        else:
+            world.land([change])
+
+
+def swarm(world: World) -> None:
+    setting, evidence = world.setting, Evidence()
+    config = GateConfig(parallel=setting.slots, batch=BATCH, retries=0)
+    base, stack, suspects, changes = "base", list[Link](), list[Link](), dict[str, Change]()
+    red, running, ends = {"base": False}, dict[str, float](), list[tuple[float, str]]()
+    evidence.add(base, True, 0, 0)
+    names = map(str, itertools.count())
+    while world.now < world.end:
+        while world.queue and len(stack) < BATCH * setting.slots:
+            change, parent = world.queue.popleft(), stack[-1].commit if stack else base
+            stack.append(Link(change.id, next(names), parent))
+            changes[change.id], red[stack[-1].commit] = change, red[parent] or change.bad
+        covered = max((i for i, link in enumerate(stack, 1) if link.commit in running), default=0)
+        arrivals = [changes[link.task].at for link in stack[covered:]]
+        gather = gather_until(arrivals, setting.workers, setting.gate, BATCH, busy=covered > 0)
+        view = View(base, stack, suspects, running, gather > world.now, waiting=len(stack) + len(world.queue))
+        match next_move(view, evidence, config):
+            case Land(links):
+                world.land([changes.pop(link.task) for link in links])
+                base, stack = links[-1].commit, stack[len(links) :]
+                for _ in links:
+                    evidence.count(bad=False)
+            case Suspect(link):
+                suspects.append(link)
+                world.queue.extendleft(changes[behind.task] for behind in reversed(stack[1:]))
+                stack = []
+            case Blame(link):
+                suspects.remove(link)
+                evidence.count(bad=True)
+            case Gate(start, cancel):
+                for commit in cancel:
+                    del running[commit]
+                for commit in start:
+                    running[commit] = world.now
+                    heapq.heappush(ends, (world.now + setting.gate, commit))
+                world.runs += len(start)
+                idle = len(running) < setting.slots and len(stack) < BATCH * setting.slots
+                wakes = [*(end for end, _ in ends[:1]), *[world.next_arrival] * idle, *[gather] * view.gathering]
+                world.advance(min(wakes))
+                while ends and ends[0][0] <= world.now:
+                    end, commit = heapq.heappop(ends)
+                    if running.get(commit, end) + setting.gate == end:
+                        evidence.add(commit, not red[commit], running.pop(commit), end)
+            case move:
+                raise AssertionError(f"{move} cannot happen with a steady gate")
+
+
+POLICIES: dict[str, Callable[[World], None]] = {
+    "serial": lambda world: bisecting(world, 1),
+    "batch and bisect": lambda world: bisecting(world, BATCH),
+    "window": window,
+    "swarm": swarm,
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    landed: float  # An hour.
+    runs: float  # For each landed change.
+    wait: float  # The median, in gate runs' durations.
+
+
+def measure(setting: Setting) -> dict[str, Score]:
+    scores = {}
+    for name, policy in POLICIES.items():
+        policy(world := World(setting))
+        landed = len(world.waits)
+        scores[name] = Score(
+            landed * 3600 / world.end, world.runs / landed, statistics.median(world.waits) / setting.gate
+        )
+    return scores
+
+
+def summarise(results: dict[Setting, dict[str, Score]]) -> None:
+    speed, runs, waits = {}, {}, {}
+    for setting, scores in results.items():
+        ours, *others = (scores[name] for name in reversed(POLICIES))
+        fastest = max(other.landed for other in others)
+        # Of those that keep up with the fastest, the one that spends least.
+        rival = min((other for other in others if other.landed >= 0.97 * fastest), key=lambda other: other.runs)
+        speed[setting], runs[setting], waits[setting] = (
+            ours.landed / fastest,
+            ours.runs / rival.runs,
+            ours.wait / rival.wait,
+        )
+    print(f"swarm as a multiple of the best other policy, over {len(results)} settings\n")
+    print("| Measure | Least | Median | Most | Settings where it is over 3% worse |\n|---|---|---|---|---|")
+    for name, ratios, sign in (
+        ("Changes landed an hour", speed, 1),
+        ("Gate runs a change", runs, -1),
+        ("Wait", waits, -1),
+    ):
+        low, middle, high = (pick(ratios.values()) for pick in (min, statistics.median, max))
+        worse = [setting for setting, ratio in ratios.items() if sign * (ratio - 1) < -0.03]
+        print(f"| {name} | {low:.2f} | {middle:.2f} | {high:.2f} | {len(worse)} |")
+    for name, ratios, worst in (("Slowest", speed, min), ("Most runs", runs, max)):
+        print(f"{name}: {worst(ratios, key=ratios.__getitem__)}")
+
+
+def plot(results: dict[Setting, dict[str, Score]], path: Path) -> None:
+    from matplotlib import pyplot, rcParams
+
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "swarm"})
+    figure, axes = pyplot.subplots(2, len(SLOTS), figsize=(11, 5.5), sharex=True, sharey="row", layout="constrained")
+    for column, slots in enumerate(SLOTS):
+        for row, (measure, label) in enumerate((("landed", "changes landed an hour"), ("runs", "gate runs a change"))):
+            for name in POLICIES:
+                values = [getattr(results[Setting(1000, 600, risk, slots)][name], measure) for risk in RISKS]
+                axes[row, column].semilogy(
+                    [100 * risk for risk in RISKS], values, ".-", label=name, lw=1 + (name == "swarm")
+                )
+            axes[row, 0].set_ylabel(label)
+        axes[0, column].set_title(f"gate.parallel = {slots}")
+        axes[1, column].set_xlabel("bad changes, %")
+    axes[0, 0].legend()
+    figure.savefig(path, metadata={"Date": None})
+
+
+if __name__ == "__main__":
+    settings = [Setting(*each) for each in itertools.product(WORKERS, GATES, RISKS, SLOTS)]
+    with ProcessPoolExecutor() as pool:
+        found = dict(zip(settings, pool.map(measure, settings), strict=True))
+    summarise(found)
+    if sys.argv[1:]:
+        plot(found, Path(sys.argv[1]))

@@ -1,0 +1,41 @@
+"""Resolving a conflict in generated files by building them again, which needs no agent."""
+
+from collections.abc import Sequence
+
+from anyio import Event, from_thread
+
+from swarm.core.job import Job, Step
+from swarm.core.model import argv
+from swarm.core.patterns import matcher
+from swarm.core.text import safe_name
+from swarm.git.changes import Merge
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot, Use
+
+
+def regenerate(site: Site, parent: str, merged: Merge, task: str, stop: Event) -> str | None:
+    """The tree with no conflict, if it can be had so. For a worker thread of the event loop."""
+    config = site.config
+    needed = {pattern: command for pattern, command in config.generated.items() if _any(pattern, merged.conflicts)}
+    is_generated = matcher(tuple(needed))
+    if not needed or not all(map(is_generated, merged.conflicts)):
+        return None
+    steps = tuple(
+        Step(name="[generated]", argv=argv(command), timeout=config.workers.setup_timeout, online=True)
+        for command in dict.fromkeys(needed.values())
+    )
+    # Setup sees the parent, whose generated files still fit their sources. The commands start from those files too.
+    job = Job(
+        commit=parent,
+        base=parent,
+        tree=merged.tree,
+        from_base=merged.conflicts,
+        steps=steps,
+        log=f"tasks/{safe_name(task)}/generated.log",
+    )
+    slot = Slot(site, Use.GATE, config.gate.parallel + 1)
+    return slot.tree_with(is_generated) if from_thread.run(slot.run, job, None, stop).exit.ok else None
+
+
+def _any(pattern: str, paths: Sequence[str]) -> bool:
+    return any(map(matcher((pattern,)), paths))
