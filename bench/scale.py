@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
-from yard import SWARM, WRITE, Yard, machine_cpu, wait_for, yard
+from yard import SWARM, WRITE, Yard, children_cpu, wait_for, yard
 
 from swarm.core.state import State
 from swarm.git.repository import Repository
@@ -33,11 +33,11 @@ def ids(count: int, prefix: str = "t") -> list[str]:
 def many_tasks(place: Yard) -> Rows:
     place.configure(f'date +%s.%N >> "$LOG/starts"; {WRITE}')
     place.add(ids(1000))
-    before, began = machine_cpu(), time.monotonic()
+    before, began = children_cpu(), time.monotonic()
     place.run(*UP, "16")
     yield (
         "1,000 instant tasks, 16 workers",
-        f"{machine_cpu() - before:.0f} ms of CPU a task, {time.monotonic() - began:.0f} s in all",
+        f"{children_cpu() - before:.0f} ms of CPU a task, {time.monotonic() - began:.0f} s in all",
     )
     starts = sorted(map(float, place.lines("starts")))
     yield (
@@ -89,9 +89,9 @@ def large_repository(place: Yard) -> Rows:
     place.add(ids(8, "settle"))  # git reads a file again while it is as young as the index.
     place.run(*UP, "4")
     place.add(ids(40))
-    before = machine_cpu()
+    before = children_cpu()
     place.run(*UP, "4")
-    yield "50,000 files, once the slots exist", f"{(machine_cpu() - before) / 40:.2f} s of CPU a task"
+    yield "50,000 files, once the slots exist", f"{(children_cpu() - before) / 40:.2f} s of CPU a task"
 
 
 def many_workers(place: Yard) -> Rows:

@@ -1,7 +1,7 @@
 """Scratch repositories for benchmarks, and what the processes in them use."""
 
 import json
-import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -22,10 +22,10 @@ def wait_for(condition: Callable[[], object], seconds: float = 900, pause: float
         time.sleep(pause)
 
 
-def machine_cpu() -> float:
-    """Of all processes. A sandbox's are not credited to their parent, so this needs an idle machine."""
-    user, nice, system, _idle, _waiting, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
-    return (user + nice + system + sum(interrupts)) / os.sysconf("SC_CLK_TCK")
+def children_cpu() -> float:
+    """Of every process that has ended: swarm, git, the sandboxes and the agents."""
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 class Yard:

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -44,6 +45,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
+    # Loading a large ledger makes many objects and no cycles, so collecting often would be wasted.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="swarm")
     except BrokenPipeError:

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -53,7 +54,8 @@ def up(
     elif detach:
         raise typer.Exit(session.detach(repo, [word for word in sys.argv[1:] if word != "--detach"]))
     else:
-        raise typer.Exit(session.attend(repo, options))
+        with closing(repo):
+            raise typer.Exit(session.attend(repo, options))
 
 
 @app.command()

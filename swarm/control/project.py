@@ -40,7 +40,6 @@ class Project:
                 self.config = load_config(Path(daemon.config) if daemon else repo.root / CONFIG_FILE)
             except SwarmError as problem:
                 self.config_problem = problem
-        self._news = News()
 
     @classmethod
     def here(cls) -> Self:
@@ -74,9 +73,7 @@ class Project:
 
     def _look(self, state: State) -> News:
         # A broken config may hide where the tasks are.
-        if self.config or not (self.repo.root / CONFIG_FILE).exists():
-            self._news = self._intake.look(state) or self._news
-        return self._news
+        return self._intake.glance(state) if self.config or not (self.repo.root / CONFIG_FILE).exists() else News()
 
     def picture(self, strict: bool = False) -> Picture:
         state = self.ledger.read().fork()
@@ -85,11 +82,8 @@ class Project:
             news.refuse_problems()
         news.apply(state, self.config)
         warnings = [*([str(self.config_problem)] if self.config_problem else []), *news.problems]
-        tasks, files = state.tasks.values(), self._intake.files
-        if self.config and (
-            gone := [t.id for t in tasks if not t.finished and t.spec.file and t.spec.file not in files]
-        ):
-            warnings.append(f"no file for {listing(gone)} any more; to end a task, run `swarm task cancel ID`")
+        if news.gone and self.config:
+            warnings.append(f"no file for {listing(news.gone)} any more; to end a task, run `swarm task cancel ID`")
         return Picture(state, tuple(warnings))
 
     def decide(self, decision: Callable[[State], None]) -> list[str]:

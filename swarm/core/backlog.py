@@ -57,7 +57,7 @@ def take_in(state: State, specs: Iterable[Spec], landed: Mapping[str, str], conf
             task = finish(task, commit)
             leases.revoke(state, spec.id)
         state.put(task)
-        state.meta = state.meta.but(revision=state.meta.revision + 1)
+        state.meta = state.meta.but(revision=state.meta.revision + 1, files=None)
     if added:
         state.say(None, f"found {count(len(added), 'task')}", listing(added))
 
@@ -73,7 +73,7 @@ def _edited(old: Task, spec: Spec, config: Config | None, now: float) -> Task:
 
 def recognise(state: State, landed: Mapping[str, str]) -> None:
     """A trailer on the target makes a task done, whoever put it there."""
-    for task in list(state.tasks.values()):
+    for task in list(state.tasks.values()) if landed else ():
         if task.stage is not Stage.DONE and (commit := landed.get(task.id.casefold())):
             leases.revoke(state, task.id)
             state.put(finish(task, commit))

@@ -22,6 +22,7 @@ class Meta(Model):
     target: str | None = None  # Of the latest daemon.
     first_target: str | None = None  # The default, where the config names none.
     since: dict[str, str] = Field(default_factory=dict)  # Where each target was when swarm first worked on it.
+    files: str | None = None  # The stamp of a tasks folder that agrees with the ledger in every way.
     revision: int = 0  # Rises whenever a task's spec changes.
 
 

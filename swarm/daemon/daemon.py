@@ -133,7 +133,10 @@ class Daemon:
         async def show(*running: GateRun) -> None:
             await ledger.update(partial(landing.explain, reasons={}, problem=None, running=running))
 
-        tries = await preflight.gate_base(site, runs.gate, Slot(site, Use.GATE, 0), self._stop, show)
+        async with anyio.create_task_group() as meanwhile:
+            meanwhile.start_soon(self._warm_slots)
+            tries = await preflight.gate_base(site, runs.gate, Slot(site, Use.GATE, 0), self._stop, show)
+            meanwhile.cancel_scope.cancel()
         await show()
         if self._stop.is_set():
             return
@@ -146,6 +149,13 @@ class Daemon:
             self._tell(Event(None, "note", f"{site.branch} is red, so only a change that mends it can land"))
         else:
             raise preflight.red_base(site, tries[-1])
+
+    async def _warm_slots(self) -> None:
+        site, tasks = self._site, self._live_ledger.state.tasks.values()
+        wanted = sum(not task.finished and not task.spec.depends_on and task.id in self.scope for task in tasks)
+        with suppress(*FAULTS):  # The first job in that slot will say what is wrong.
+            for index in range(min(wanted, self.config.workers.count, self.scope.most or wanted)):
+                await run_sync(Slot(site, Use.DOER, index).warm, site.target.tip())
 
     async def _take_in(self, strict: bool = False) -> None:
         if not (news := await run_sync(self._intake.look, self._live_ledger.state)):

@@ -44,7 +44,8 @@ def register(repo: Repository, folder: Path) -> Path:
         git = repo.git.but(*_PLAIN)
         # Forced twice, to take over the record of a locked worktree whose folder was deleted.
         locked = ("--force", "--force", "--lock", "--reason", "a slot of swarm")
-        start = repo.commit(repo.text("mktree"), None, "An empty slot")
+        repo.objects.store([empty := repo.objects.make("tree", b"")])
+        start = repo.commit(empty.id, None, "An empty slot")
         git("worktree", "add", "--quiet", "--detach", "--no-checkout", *locked, str(folder), start)
     return (folder / (folder / ".git").read_text().removeprefix("gitdir: ").rstrip("\n")).resolve()
 

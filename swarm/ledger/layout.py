@@ -101,7 +101,7 @@ def dump(objects: Objects, state: State, known: Version) -> tuple[dict[str, Entr
             entries.pop(name, None)
 
     def encode(record: Model | None) -> bytes:
-        return record.model_dump_json().encode() + b"\n" if record else b""
+        return record.model_dump_json(exclude_defaults=isinstance(record, Task)).encode() + b"\n" if record else b""
 
     for name in _TABLES:
         table = getattr(state, name)

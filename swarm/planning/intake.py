@@ -17,10 +17,14 @@ class News:
     fresh: tuple[Spec, ...] = ()
     landed: dict[str, str] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
+    gone: tuple[str, ...] = ()  # Open tasks that have lost their files.
+    stamp: str | None = None
 
     def apply(self, state: State, config: Config | None) -> None:
         backlog.take_in(state, self.fresh, self.landed, config, time.time())
         backlog.recognise(state, self.landed)
+        if self.stamp:
+            state.meta = state.meta.but(files=self.stamp)
 
     def refuse_problems(self) -> None:
         if self.problems:
@@ -37,7 +41,16 @@ class Intake:
         self._tip: str | None = None
         self._landed: dict[str, str] = {}
         self._compared: tuple[Scan, int] | None = None
-        self.files: set[str | None] = set()
+
+    def glance(self, state: State) -> News:
+        """For a reader. Where the daemon has taken in this very folder, it opens no file and reads only new commits."""
+        repo, green = self._target.repo, state.queue.green
+        if state.meta.files and state.meta.files == self._folder.stamp():
+            tip = repo.tip(self._target.branch)
+            if green and tip and repo.contains(tip, green.commit):
+                return News(landed={id.casefold(): commit for id, commit in self._target.landed(tip, green.commit)})
+        self._compared = None
+        return self.look(state) or News()
 
     def look(self, state: State) -> News | None:
         """None if nothing has changed since the last look."""
@@ -51,11 +64,14 @@ class Intake:
             found = {id.casefold(): commit for id, commit in self._target.landed(tip, since)}
             self._tip, self._landed = tip, (self._landed if since else {}) | found
         intake = backlog.compare(state, scan.specs)
-        # While there is anything to take in, look again: a task that is landing refuses an edit.
-        self._compared = None if intake.fresh else (scan, state.meta.revision)
-        self.files = {spec.file for spec in scan.specs} | scan.problems.keys()
+        files = {spec.file for spec in scan.specs} | scan.problems.keys() | {None}
+        gone = tuple(task.id for task in state.tasks.values() if not task.finished and task.spec.file not in files)
         faults = (f"{file}: {why}\nCorrect its `depends_on`." for file, why in intake.faults.items())
-        return News(intake.fresh, self._landed, (*map(str, scan.problems.values()), *faults))
+        problems = (*map(str, scan.problems.values()), *faults)
+        stamp = self._folder.scanned_stamp()
+        # Look again while there is anything to take in, since a task that is landing refuses an edit.
+        self._compared = None if intake.fresh or not (stamp or problems) else (scan, state.meta.revision)
+        return News(intake.fresh, self._landed, problems, gone, None if intake.fresh or problems or gone else stamp)
 
     def _is_ours(self, state: State, tip: str | None) -> bool:
         while self._tip and tip and tip in state.receipts and tip != self._tip:

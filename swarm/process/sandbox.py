@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from swarm.process import short
@@ -31,6 +32,7 @@ def why_unavailable() -> str | None:
     return f"bubblewrap does not work here ({probe.err})" if probe.code else None
 
 
+@lru_cache(maxsize=4096)
 def _real(path: str | Path) -> Path:
     return Path(path).expanduser().resolve()
 

@@ -77,12 +77,14 @@ class TaskFolder:
         return self._scan
 
     def stamp(self) -> str:
-        """Changes when a task file does, and opens none. A process that finds the stamp unchanged can skip its scan.
-
-        Whoever records it takes it before scanning. An edit within one tick of the file system's clock can escape it.
-        """
+        """Changes when a task file does, and opens none. While it equals `scanned_stamp`, that scan still holds."""
         paths, failures = self._list()
         return digest(sorted((file, _stamp_of(path)) for file, path in paths.items()), sorted(failures))[:16]
+
+    def scanned_stamp(self) -> str | None:
+        """None while a file is so young that an edit could leave its stamp as it is."""
+        stamps = sorted((file, seen.stamp) for file, seen in self._seen.items())
+        return digest(stamps, [])[:16] if all(stamp for _, stamp in stamps) else None
 
     def add(self, spec: Spec) -> Path:
         """Writes a new file directly in the folder. Refuses an id that is taken, and a task that would not load."""

@@ -62,6 +62,12 @@ class Slot:
         outputs = {output: text for output, text in found.items() if text is not None}
         return JobResult(step=name, exit=exit, outputs=outputs, snapshot=snapshot)
 
+    def warm(self, commit: str) -> None:
+        """Checks a new slot out ahead of its first job."""
+        if not self.folder.exists():
+            self._create()
+            self._worktree().reset(commit, None)
+
     @property
     def holds_work(self) -> bool:
         return self._unsaved.exists()

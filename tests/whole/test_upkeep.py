@@ -1,6 +1,6 @@
 """`swarm doctor`, `swarm clean`, and what the daemon tidies by itself."""
 
-from support.scratch import WRITE
+from support.scratch import WRITE, wait_for
 
 
 def levels(report):
@@ -53,3 +53,14 @@ def test_the_daemon_caps_its_logs_and_packs_its_ledger(repo):
     ledger = repo.git("rev-parse", "refs/swarm/ledger")
     assert not (repo.path / ".git/objects" / ledger[:2] / ledger[2:]).exists()
     repo.check_promises()
+
+
+def test_status_trusts_the_ledger_only_while_the_task_files_are_unchanged(repo):
+    repo.configure(doer="hang a")
+    repo.add("a")
+    repo.start()
+    wait_for(lambda: repo.alive("a") and '"files":null' not in repo.read("meta.json", "refs/swarm/ledger"), "the stamp")
+    repo.swarm("down")
+    assert repo.tasks()["a"]["title"] == "Task a"
+    repo.write({"tasks/a.md": "# Edited\n"})
+    assert repo.tasks()["a"]["title"] == "Edited"
