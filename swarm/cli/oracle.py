@@ -26,3 +26,18 @@ def run(
     typer.echo(json.dumps(report.document()) if as_json else report.summary())
     if not report.ok:
         raise typer.Exit(1)
+
+
+@app.command()
+def status(
+    everything: Annotated[bool, typer.Option("--all", help="Every commit, not only the latest.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """Show the pass rate on the target, commit by commit."""
+    from swarm.control.project import Project
+    from swarm.control.scores import scores
+    from swarm.ui.scores import table
+    from swarm.ui.terminal import emit, say
+
+    found = scores(Project.here())
+    emit(found) if as_json else say(*table(found, everything))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from swarm.core.metrics import Metric
 from swarm.core.model import Command, Duration, Model, Pattern, Patterns, Strings, fraction, seconds
 from swarm.core.oracle_config import OracleConfig
 
@@ -121,6 +122,7 @@ class GateConfig(Model):
     max_diff_lines: Positive = 5000
     max_file_mb: Annotated[float, Field(gt=0)] = 10
     pass_env: Strings = ()
+    metrics: tuple[Metric, ...] = ()
 
 
 class LimitsConfig(Model):

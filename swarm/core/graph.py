@@ -50,7 +50,11 @@ def ranking(specs: Mapping[str, Spec]) -> list[str]:
     def natural(id: str) -> str:
         return re.sub(r"\d+", lambda number: number[0].zfill(12), id.lower())
 
-    return sorted(specs, key=lambda id: (specs[id].priority, -lengths[id], natural(id)))
+    def effort(id: str) -> tuple[int, int]:
+        """Every signature gets an agent before any gets a second, and small cases come first."""
+        return (failure.part, failure.size) if (failure := specs[id].failure) else (0, 0)
+
+    return sorted(specs, key=lambda id: (specs[id].priority, -lengths[id], effort(id), natural(id)))
 
 
 def faults(specs: Mapping[str, Spec]) -> dict[str, str]:

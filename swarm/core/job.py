@@ -25,6 +25,7 @@ class Step(Model):
     online: bool = False  # It has the network even with `sandbox.network = false`, as agents do.
     writable: tuple[str, ...] = ()  # In the sandbox, beside the slot. Folders are created; `~` is the home folder.
     readable: tuple[str, ...] = ()  # Folders of swarm's own state that the sandbox would otherwise hide.
+    hidden: tuple[str, ...] = ()  # Further files and folders for the sandbox to hide.
 
 
 class Ticket(Model):

@@ -1,6 +1,10 @@
 """The shape of swarm.toml's [oracle]."""
 
-from swarm.core.model import Command, Duration, Model, Patterns
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from swarm.core.model import Command, Duration, Model, Patterns, Strings, fraction
 
 
 class OracleConfig(Model):
@@ -10,3 +14,8 @@ class OracleConfig(Model):
     candidate: Command
     timeout: Duration = 10
     tasks: bool = True
+    max_cases_per_task: Annotated[int, Field(ge=1, strict=True)] = 20
+    generations: Annotated[int, Field(ge=1, strict=True)] = 5
+    after: Strings = ()
+    holdout: Annotated[float, BeforeValidator(lambda share: share and fraction(share)), Field(lt=1)] = 0
+    hide: Strings = ()

@@ -60,6 +60,9 @@ def for_doer(state: State, task: Task, config: Config, conflicts: Sequence[str])
     checks = [f"`{shell_text(command)}`" for command in (gate.check, spec.verify, gate.command) if command]
     if config.oracle:
         checks.append("`swarm oracle run`: no case that passes now may fail afterwards")
+    checks += (
+        f"`{shell_text(m.command)}`: its number may not get worse, and {m.direction} is better" for m in gate.metrics
+    )
     rules = [
         f"Leave alone: {CONFIG_FILE}, {config.repo.tasks}/" + (", and the oracle's cases." if config.oracle else "."),
         gate.protect and f"You may add files under {listing(gate.protect, 50)}, but not change or delete any there.",

@@ -10,6 +10,7 @@ from swarm.core.agent import Usage
 from swarm.core.config import RuntimeName
 from swarm.core.errors import SwarmError
 from swarm.core.model import Model
+from swarm.core.score import Score
 from swarm.core.task import Change, Role, Task, Verdict
 from swarm.core.text import nearest, one_line
 
@@ -179,10 +180,12 @@ class State:
     tasks: Table[Task] = field(default_factory=Table)
     locks: Table[Lease] = field(default_factory=Table)
     receipts: Table[Receipt] = field(default_factory=Table)  # By the commit that the target moved to.
+    scores: Table[Score] = field(default_factory=Table)  # The oracle's, by commit.
     events: tuple[Event, ...] = ()  # Of the commit that is being made.
 
     def fork(self) -> Self:
-        return replace(self, tasks=self.tasks.fork(), locks=self.locks.fork(), receipts=self.receipts.fork())
+        tasks, locks, receipts = self.tasks.fork(), self.locks.fork(), self.receipts.fork()
+        return replace(self, tasks=tasks, locks=locks, receipts=receipts, scores=self.scores.fork())
 
     def say(self, task: str | None, kind: str, detail: str = "") -> None:
         self.events += (Event(task, kind, detail),)

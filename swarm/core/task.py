@@ -10,6 +10,16 @@ from swarm.core.model import Command, Model, Patterns
 from swarm.core.text import digest
 
 
+class Failure(Model):
+    """What the oracle filed a task for."""
+
+    signature: str
+    generation: int = 1
+    part: int = 1  # Of a group that was split.
+    size: int = 0  # Of the smallest case.
+    unbuilt: bool = False
+
+
 class Spec(Model):
     id: str
     title: str
@@ -23,6 +33,7 @@ class Spec(Model):
     verify: Command | None = None
     model: str | None = None
     cases: tuple[str, ...] = ()
+    failure: Failure | None = None
     file: str | None = None  # Relative to the user's checkout.
 
     @property

@@ -31,6 +31,7 @@ from swarm.merging.mover import carry_out
 from swarm.merging.queue import MergeQueue
 from swarm.merging.runs import GateRuns
 from swarm.planning.intake import Intake
+from swarm.planning.scout import Scout
 from swarm.project.task_folder import TaskFolder
 from swarm.workers.crew import Crew
 from swarm.workers.recovery import recover
@@ -103,6 +104,8 @@ class Daemon:
             self._tell(Event(None, "note", f"working only on {listing(sorted(self.scope.only), 20)}"))
         runs = GateRuns(site, ledger.wake)
         await self._check_base(runs)
+        scout = Scout(site, ledger, runs.gate.ratchet, self._stop)
+        await scout.start()
         if self._stop.is_set():
             return
         self._presence.announce(ready=True)
@@ -112,7 +115,9 @@ class Daemon:
         async with anyio.create_task_group() as loops:
             loops.start_soon(crew.run)
             loops.start_soon(queue.run)
-            await self._oversee(lambda state: crew.settled(state) and queue.settled(state))
+            loops.start_soon(scout.run)
+            await self._oversee(lambda state: crew.settled(state) and queue.settled(state) and scout.settled(state))
+        self.problems += scout.problems
 
     def _restart(self, state: State, tip: str) -> None:
         meta, branch, now = state.meta, self._site.branch, time.time()

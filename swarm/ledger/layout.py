@@ -1,4 +1,4 @@
-"""The ledger's tree: three small files, and three folders of records in 256 shards each."""
+"""The ledger's tree: three small files, and four folders of records in 256 shards each."""
 
 import json
 import zlib
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from swarm import __version__
 from swarm.core.errors import SwarmError
 from swarm.core.model import Model
+from swarm.core.score import Score
 from swarm.core.state import FORMAT, Lease, Meta, Pool, Queue, Receipt, State
 from swarm.core.task import Task
 from swarm.core.text import safe_name
@@ -22,6 +23,7 @@ _TABLES: dict[str, tuple[type[Model], Callable[[Any], str]]] = {
     "tasks": (Task, lambda task: task.spec.id),
     "locks": (Lease, lambda lease: lease.task),
     "receipts": (Receipt, lambda receipt: receipt.gated.commit),
+    "scores": (Score, lambda score: score.commit),
 }
 
 

@@ -1,17 +1,20 @@
-"""One gate run: the gate's command, each member's `verify`, and the oracle, on one commit."""
+"""One gate run: the gate's command, each member's `verify`, the oracle and the metrics, on one commit."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import anyio
+from anyio.to_thread import run_sync
 
 from swarm.core.errors import SwarmError
 from swarm.core.job import Job, Step, Stop
 from swarm.core.model import argv
+from swarm.core.queue import Link
 from swarm.core.state import GateRun, Pass
 from swarm.core.task import Role, Run, Task
 from swarm.core.text import digest
+from swarm.merging.metrics import Meter
 from swarm.oracle.ratchet import Ratchet
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
@@ -35,7 +38,9 @@ class Gate:
         self._site, config = site, site.config
         self.ratchet = Ratchet(config, site.repo, site.home) if config.oracle else None
         gate, workers = config.gate, config.workers
-        self.digest = digest(gate.command, gate.keep, gate.pass_env, workers.setup, workers.copied, config.oracle)[:16]
+        tested = (gate.command, gate.metrics, config.oracle)
+        self.digest = digest(*tested, gate.keep, gate.pass_env, workers.setup, workers.copied)[:16]
+        self._meter = Meter(site)
 
     def plan(self, commit: str, members: Sequence[Task]) -> GateRun:
         now = time.time()
@@ -52,9 +57,23 @@ class Gate:
             if result.exit.stop is Stop.UNSTARTED:
                 raise SwarmError(result.failure)
             failure = None if result.exit.ok else result.feedback(str(self._site.home.logs / run.log))
+        links = await run_sync(self._links, run.commit, base, members) if self.ratchet or gate.metrics else []
         if self.ratchet and not failure:
-            failure = await self.ratchet.judge(slot, run.commit, base, run.log, stop)
+            specs = {task.id: task.spec for task in members}
+            owing = [(link, specs[link.task]) for link in links if specs[link.task].failure]
+            failure = await self.ratchet.judge(slot, run.commit, base, run.log, stop, owing)
+        failure = failure or await self._meter.judge(slot, base, links, run.log, stop)
         return Judgement(run, base, members, round(time.time() - run.started, 3), failure)
+
+    def _links(self, commit: str, base: str, members: Sequence[Task]) -> list[Link]:
+        """The commit of each member that has not landed yet, from the bottom up."""
+        links = []
+        for task in reversed(members):
+            if commit == base or not (parent := self._site.repo.resolve(f"{commit}^")):
+                break
+            links.append(Link(task.id, commit, parent))
+            commit = parent
+        return links[::-1]
 
     def receipt(self, green: Judgement) -> Pass:
         assert green.failure is None

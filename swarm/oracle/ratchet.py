@@ -4,10 +4,12 @@
 - The reference runs only from the target's tree.
 - A change is charged with a case only after that case has passed on the target once more.
 - Results are kept by tree, so a commit that lands is already known when it becomes the base.
+- An oracle task's commit passes one more of its cases than its own parent, so it cannot ride on another's fix.
+- Of a held-out case, feedback tells nothing but that one broke.
 """
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,23 +18,28 @@ from anyio.to_thread import run_sync
 
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
+from swarm.core.failures import Survey
+from swarm.core.holdout import held_out
 from swarm.core.job import Job, JobResult, Step
+from swarm.core.model import argv
 from swarm.core.oracle import CaseResult, Results, Status, having, regressions
 from swarm.core.oracle_report import Report
 from swarm.core.oracle_suite import Suite, changed_reference, no_cases
-from swarm.core.text import digest, listing
+from swarm.core.queue import Link
+from swarm.core.task import Spec
+from swarm.core.text import count, digest, listing
 from swarm.git.repository import Repository
-from swarm.oracle import suites
+from swarm.oracle import hiding, suites
 from swarm.oracle.cache import Cache
-from swarm.oracle.engine import Engine, Incomplete, Unbuilt
+from swarm.oracle.engine import BUILD, Engine, Incomplete, Unbuilt
 from swarm.workspace.home import Home
 from swarm.workspace.slot import Slot
 
 _GONE = CaseResult(Status.FAIL, "the case was changed or removed")
 
 
-class _Stopped(Exception):
-    pass
+class Stopped(Exception):
+    """The daemon is stopping, or no longer needs the answer."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +58,16 @@ class _Commit:
 
     async def run(self, steps: tuple[Step, ...]) -> JobResult:
         if not self.stop.is_set():
-            job = Job(commit=self.commit, base=self.base, steps=steps, log=self.log)
+            job = Job(commit=self.commit, base=self.base, steps=tuple(map(self._confined, steps)), log=self.log)
             result = await self.slot.run(job, stop=self.stop)
             if not self.stop.is_set():
                 return result
-        raise _Stopped
+        raise Stopped
+
+    def _confined(self, step: Step) -> Step:
+        site, tree = self.slot.site, self.slot.tree
+        path = site.environment(step, tree).get("PATH", "") if site.config.oracle and site.config.oracle.hide else ""
+        return hiding.confined(step, site.config.oracle, path, tree, site.home.cache)
 
 
 class Ratchet:
@@ -67,14 +79,17 @@ class Ratchet:
         self._engine = Engine(config.oracle, self._cache, build_timeout=limit, shard_timeout=limit)
         self._measuring: set[str] = set()
 
-    async def judge(self, slot: Slot, commit: str, base: str, log: str, stop: anyio.Event) -> str | None:
+    async def judge(
+        self, slot: Slot, commit: str, base: str, log: str, stop: anyio.Event, owing: Sequence[tuple[Link, Spec]] = ()
+    ) -> str | None:
         """Returns feedback for the doer if `commit` breaks what passes on `base`, and any text once `stop` is set.
 
         A SwarmError is never the change's fault. With `commit == base`, this only checks that the oracle is usable.
+        `owing` has the oracle's own tasks among the changes, each of which must gain a case.
         """
         try:
-            return await self._judge(_Commit(slot, commit, base, log, stop))
-        except _Stopped:
+            return await self._judge(_Commit(slot, commit, base, log, stop), owing)
+        except Stopped:
             return "The oracle was stopped."
         except Unbuilt as failure:
             raise SwarmError(
@@ -82,12 +97,45 @@ class Ratchet:
                 "Mend the machine, or forget what has passed so far with `swarm oracle run --fresh`.",
             ) from None
 
-    async def _judge(self, change: _Commit) -> str | None:
-        target = replace(change, commit=change.base)
-        suite = await run_sync(suites.in_commit, self._repo, target.commit, self._oracle)
+    async def survey(self, slot: Slot, commit: str, log: str, stop: anyio.Event) -> Survey:
+        """For a commit of the target. One that has just landed is known already."""
+        suite = await self._suite(commit)
+        try:
+            found = await self._baseline(_Commit(slot, commit, commit, log, stop), suite)
+        except Unbuilt as failure:
+            raise SwarmError(f"the target has stopped building: {failure.result.reason}") from None
+        return self._survey(commit, suite, found)
+
+    async def recall(self, commit: str) -> Survey | None:
+        """Runs nothing."""
+        suite = await run_sync(suites.in_commit, self._repo, commit, self._oracle)
+        known = await run_sync(self._cache.results, await run_sync(self._key, commit, suite))
+        return self._survey(commit, suite, known) if known and known.keys() >= suite.cases.keys() else None
+
+    async def explain(self, slot: Slot, survey: Survey, cases: Collection[str], log: str, stop: anyio.Event) -> Survey:
+        """Runs those of `cases` again whose details are not known."""
+        if bare := [case for case in cases if not survey.results[case].detail]:
+            target = _Commit(slot, survey.commit, survey.commit, log, stop)
+            with suppress(Unbuilt):
+                return survey.updated(await self._measure(target, await self._suite(survey.commit), bare))
+        return survey
+
+    def _survey(self, commit: str, suite: Suite, found: Results | CaseResult) -> Survey:
+        results = {case: found if isinstance(found, CaseResult) else found[case] for case in suite.cases}
+        builds = not isinstance(found, CaseResult)
+        return Survey(commit, results, suite.cases, held_out(suite.cases, self._oracle), builds)
+
+    async def _suite(self, target: str) -> Suite:
+        suite = await run_sync(suites.in_commit, self._repo, target, self._oracle)
         if not suite.cases:
             raise no_cases(self._oracle, "on the target", "Commit the cases, or correct the pattern.")
-        before = await self._baseline(target, suite)
+        return suite
+
+    async def _judge(self, change: _Commit, owing: Sequence[tuple[Link, Spec]]) -> str | None:
+        target = replace(change, commit=change.base)
+        suite = await self._suite(target.commit)
+        found = await self._baseline(target, suite)
+        before = {} if isinstance(found, CaseResult) else found
         if change == target:
             if before and len(skips := having(Status.SKIP, before)) == len(before):
                 raise SwarmError(
@@ -102,21 +150,57 @@ class Ratchet:
             objections.append(f"A change may not edit the oracle's reference. Restore {listing(edited)}.")
         if before and (broken := await self._broken(change, changed, target, suite, before)):
             objections.append(broken)
+        for link, spec in owing:
+            if not objections and (idle := await self._gains_nothing(target, suite, link, spec)):
+                objections.append(idle)
         return "\n".join(objections) or None
 
-    async def _baseline(self, target: _Commit, suite: Suite) -> Results:
-        """Every case's result, or none if the target does not build yet."""
+    async def _gains_nothing(self, target: _Commit, suite: Suite, link: Link, spec: Spec) -> str:
+        change, parent = replace(target, commit=link.commit), replace(target, commit=link.parent)
+        if spec.failure and spec.failure.unbuilt:
+            if not self._oracle.build:
+                return ""
+            step = Step(name=BUILD, argv=argv(self._oracle.build), timeout=self._config.gate.timeout)
+            built = await change.run((step,))
+            return "" if built.exit.ok else built.feedback(str(target.slot.site.home.logs / target.log))
+        cases = sorted(suite.cases.keys() & spec.cases)
+        try:
+            had = await self._on(parent, target, suite, cases, afresh=False)
+            wanted = [case for case in cases if had[case].status is not Status.PASS]
+            # Before it is refused, the change runs again: the cache has no details, and may hold a flake.
+            for afresh in (False, True):
+                if having(Status.PASS, now := await self._on(change, target, suite, wanted, afresh)):
+                    return ""
+        except Incomplete as failure:
+            return f"The oracle could not finish on this change: {failure}"
+        refusal = f"The oracle refuses this change: it makes no more of the cases of {spec.id} pass."
+        return f"{refusal}\n{Report(now, suite.cases).summary()}" if now else f"{refusal} Other work has fixed them."
+
+    async def _on(self, venue: _Commit, target: _Commit, suite: Suite, cases: list[str], afresh: bool) -> Results:
+        key = await run_sync(self._key, venue.commit, suite)
+        known = {} if afresh else await run_sync(self._cache.results, key)
+        if missing := [case for case in cases if case not in known]:
+            try:
+                fresh = await self._engine.compare(venue, await self._engine.expected(target, suite, missing))
+                await run_sync(self._keep, key, suite, fresh)
+            except Unbuilt as failure:
+                fresh = dict.fromkeys(missing, failure.result)
+            known |= fresh
+        return {case: known[case] for case in cases}
+
+    async def _baseline(self, target: _Commit, suite: Suite) -> Results | CaseResult:
+        """Every case's result, or the one that they share if the target does not build yet."""
         key = await run_sync(self._key, target.commit, suite)
         async with self._turn(key, target.stop):
             known = await run_sync(self._cache.results, key)
             if missing := [case for case in suite.cases if case not in known]:
                 try:
                     known |= await self._measure(target, suite, missing)
-                except Unbuilt:
+                except Unbuilt as failure:
                     if having(Status.PASS, known):
                         raise
                     # Not kept: if the machine was at fault, every later change would be free to break anything.
-                    return {}
+                    return failure.result
         return known
 
     async def _broken(self, change: _Commit, changed: Suite, target: _Commit, suite: Suite, before: Results) -> str:
@@ -140,7 +224,12 @@ class Ratchet:
         after |= fresh
         again = await self._measure(target, suite, regressions(before, after))
         broken = {case: after.get(case, _GONE) for case in having(Status.PASS, again)}
-        return Report(broken, suite.cases).feedback() if broken else ""
+        unseen = held_out(broken, self._oracle)
+        shown = {case: result for case, result in broken.items() if case not in unseen}
+        lines = [Report(shown, suite.cases).feedback()] if shown else []
+        if unseen:
+            lines.append(f"The change breaks {count(len(unseen), 'held-out case')}, which you cannot see or run.")
+        return "\n".join(lines)
 
     async def _measure(self, target: _Commit, suite: Suite, cases: Collection[str]) -> Results:
         results = await self._engine.compare(target, await self._engine.expected(target, suite, cases))
@@ -153,6 +242,7 @@ class Ratchet:
             oracle.candidate,
             suites.installed(oracle.candidate),
             oracle.timeout,
+            oracle.hide,
             workers.setup,
             workers.copied,
         )
@@ -169,7 +259,7 @@ class Ratchet:
         while key in self._measuring:
             with anyio.move_on_after(0.05):
                 await stop.wait()
-                raise _Stopped
+                raise Stopped
         self._measuring.add(key)
         try:
             yield

@@ -56,6 +56,7 @@ class Sandbox:
         readable: Sequence[str],
         mentioned: Iterable[str],
         network: bool,
+        hidden: Sequence[str] = (),
     ) -> list[str]:
         """/tmp is private, apart from a read-only view of its entries that `mentioned` texts name."""
         for folder in ("~/.cache", "~/.npm", *self.writable, *writable):
@@ -72,6 +73,7 @@ class Sandbox:
             **dict.fromkeys(_present((*SECRETS, *sockets, self.state)), "hide"),
             **dict.fromkeys(_present((*CACHES, *self.writable, *writable, *own)), "--bind"),
             **dict.fromkeys(_present((*self.guarded, *readable)), "--ro-bind"),
+            **dict.fromkeys(_present(hidden), "hide"),
         }
         line = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *_ROOT, *(() if network else ("--unshare-net",))]
         for path, how in sorted(mounts.items(), key=lambda mount: len(mount[0].parts)):

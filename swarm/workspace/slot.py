@@ -19,6 +19,7 @@ from swarm.process.supervised import supervise
 from swarm.workspace import files
 from swarm.workspace.saving import Provisions, Unsaved, save
 from swarm.workspace.site import Site
+from swarm.workspace.withholding import Withheld, withheld
 
 OUTPUT_LIMIT = 1_000_000
 FIRST_GATE = 1000  # Gates are numbered after any worker, so that no two running jobs share ports.
@@ -39,6 +40,7 @@ class Slot:
         self.tree, self.exchange = self.folder / "tree", self.folder / "exchange"
         self._git_dir, self._tmp = self.folder / "git", self.folder / "tmp"
         self._link, self._unsaved = self.folder / "worktree", self.folder / "unsaved.json"
+        self._withheld = Withheld()
 
     @classmethod
     def existing(cls, site: Site) -> list["Slot"]:
@@ -135,6 +137,7 @@ class Slot:
                 own=(self.tree, self._git_dir, self._tmp, self.exchange),
                 writable=step.writable,
                 readable=step.readable,
+                hidden=(*step.hidden, *self._withheld.in_checkout),
                 mentioned=(*env.values(), *step.env.values(), *step.argv),
                 network=site.config.sandbox.network or step.agent or step.online,
             )
@@ -165,6 +168,8 @@ class Slot:
             checkouts = self._worktree().reset(job.commit, keep)
         for folder in (self._git_dir, self._tmp, self.exchange):
             files.renew(folder)
+        if self.use is not Use.GATE:
+            self._withheld = withheld(self.site.repo, job.base, self.site.config.oracle)
         for number, checkout in enumerate(checkouts):
             self._lend(checkout, self._git_dir / "modules" / str(number) if number else self._git_dir, job)
         for name in self.site.copied:
@@ -173,6 +178,7 @@ class Slot:
 
     def _lend(self, checkout: Checkout, git_dir: Path, job: Job) -> None:
         refs = {f"refs/heads/{self.site.branch}": job.base, **self.site.tags} if checkout.folder == self.tree else {}
+        refs |= self._withheld.refs
         private.create(git_dir, self.site.repo, checkout.source, checkout.commit, checkout.index, refs)
         self._point_at(git_dir, checkout.folder)
 
@@ -192,6 +198,8 @@ class Slot:
             files.copy_into(tree.index, self._git_dir, "index")
         if job.from_base:
             tree.restore(job.base, job.from_base)
+        self._withheld.remove(tree, self._git_dir / "index")
+        provisions = provisions.but(edited=provisions.edited | dict.fromkeys(self._withheld.paths, ""))
         if config.workers.setup:
             files.renew(self.exchange)
         for name, text in job.inputs.items():

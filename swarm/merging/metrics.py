@@ -1,0 +1,79 @@
+"""Measuring `[[gate.metrics]]`. Each change is held to its own parent, so one's gain cannot hide another's loss."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core.errors import SwarmError
+from swarm.core.job import Job, Step, Stop
+from swarm.core.metrics import Metric, reading
+from swarm.core.model import argv
+from swarm.core.queue import Link
+from swarm.core.text import last_line
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot
+
+_STDOUT = "metric.out"
+_KEPT = 1000
+
+
+@dataclass(frozen=True)
+class _Bench:
+    slot: Slot
+    base: str
+    log: str
+    stop: anyio.Event
+
+
+class Meter:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._values: dict[tuple[Metric, str], float] = {}  # By tree.
+
+    async def judge(self, slot: Slot, base: str, links: Sequence[Link], log: str, stop: anyio.Event) -> str | None:
+        """Feedback for a doer. With no links, this checks that `base` can be measured."""
+        bench = _Bench(slot, base, log, stop)
+        for metric in self._site.config.gate.metrics:
+            if not links and isinstance(failure := await self._value(bench, metric, base), str):
+                return failure
+            for link in links:
+                if objection := await self._compare(bench, metric, link):
+                    return objection
+        return None
+
+    async def _compare(self, bench: _Bench, metric: Metric, link: Link) -> str | None:
+        if isinstance(after := await self._value(bench, metric, link.commit), str):
+            return after
+        # A change may mend a base that gives no number.
+        if isinstance(before := await self._value(bench, metric, link.parent), str):
+            return before if bench.stop.is_set() else None
+        if objection := metric.objection(before, after):
+            # It may be noise on either side, so the gate's retry measures both again.
+            for commit in (link.commit, link.parent):
+                self._values.pop((metric, await run_sync(self._site.repo.tree_of, commit)), None)
+        return objection
+
+    async def _value(self, bench: _Bench, metric: Metric, commit: str) -> float | str:
+        """The number, or why there is none."""
+        site, name = self._site, f"the metric {metric.label}"
+        key = (metric, await run_sync(site.repo.tree_of, commit))
+        if key in self._values:
+            return self._values[key]
+        # A step's output has stderr mixed in.
+        apart = ("sh", "-c", '"$@" > "$0.all" && tail -n 20 "$0.all" > "$0"', str(bench.slot.exchange / _STDOUT))
+        step = Step(name=name, argv=(*apart, *argv(metric.command)), timeout=site.config.gate.timeout)
+        job = Job(commit=commit, base=bench.base, steps=(step,), log=bench.log, outputs=(_STDOUT,))
+        result = await bench.slot.run(job, stop=bench.stop)
+        if result.exit.stop is Stop.UNSTARTED:
+            raise SwarmError(result.failure)
+        if not result.exit.ok:
+            return result.feedback(str(site.home.logs / bench.log))
+        stdout = result.outputs.get(_STDOUT, "")
+        if (value := reading(stdout)) is None:
+            return f"{name} should print exactly one number on its last line, which was: {last_line(stdout)!r}"
+        self._values[key] = value
+        if len(self._values) > _KEPT:
+            del self._values[next(iter(self._values))]
+        return value
