@@ -1,7 +1,6 @@
 """Claude Code: how to start it unattended."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ from swarm.core.config import RoleConfig
 from swarm.runtimes import mcp
 from swarm.runtimes.claude_stream import ClaudeReader, tell
 from swarm.runtimes.narration import Narrator
-from swarm.runtimes.program import command_line, program
+from swarm.runtimes.program import NpmCli, command_line, variable
 from swarm.runtimes.protocol import Launch, Reader, Request
 from swarm.runtimes.schema import report_schema
 
@@ -42,20 +41,11 @@ _BILLING = {
 }
 
 
-class ClaudeRuntime:
-    idle_timeout: float | None = 600
+class ClaudeRuntime(NpmCli):
+    name, package = "claude", "@anthropic-ai/claude-code"
+    tested_version: str | None = "2.1.358"
     prices_itself: bool | None = True
     caps_itself = True
-    tested_version: str | None = "2.1.358"
-
-    def executable(self, role: RoleConfig) -> str | None:
-        return program(role.command or ("claude",))
-
-    def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
-        return command_line(role.command or ("claude",), ["--version"])
-
-    def install_hint(self) -> str:
-        return "Run `npm install -g @anthropic-ai/claude-code`, then `claude` once to log in."
 
     def billing(self, environ: Mapping[str, str]) -> str | None:
         chosen = (how for name, how in _BILLING.items() if environ.get(name, "").lower() not in ("", "0", "false"))
@@ -78,16 +68,16 @@ class ClaudeRuntime:
             *role.args,
         )
         return Launch(
-            argv=command_line(role.command or ("claude",), arguments),
+            argv=command_line(self.command(role), arguments),
             stdin=request.prompt,
             env=_ENVIRONMENT | role.env,
             files={_MCP_FILE: json.dumps({"mcpServers": mcp.servers(role.mcp)})} if role.mcp else {},
             interrupt=True,
             # A login is renewed in place, so a copy for each run would soon be stale.
-            writable=({**os.environ, **role.env}.get("CLAUDE_CONFIG_DIR") or "~/.claude",),
+            writable=(variable(role, "CLAUDE_CONFIG_DIR") or "~/.claude",),
         )
 
-    def reader(self) -> Reader:
+    def reader(self, role: RoleConfig | None = None) -> Reader:
         return ClaudeReader()
 
     def narrator(self) -> Narrator:

@@ -1,9 +1,12 @@
 """Turning a role's `command` into a program to look for, and a command line."""
 
+import os
 import re
 from collections.abc import Sequence
 
+from swarm.core.config import RoleConfig
 from swarm.core.model import Command, argv
+from swarm.runtimes.report import IN_WORDS
 
 _PLAIN = re.compile(r"\s*([\w./+-]+)(?:[ \t][^\n;|&]*)?\s*")
 _SHELL_WORDS = re.compile(
@@ -25,3 +28,32 @@ def command_line(command: Command, arguments: Sequence[str]) -> tuple[str, ...]:
     if isinstance(command, str) and arguments:
         return (*argv(f'{command.rstrip()} "$@"'), "sh", *arguments)
     return (*argv(command), *arguments)
+
+
+def variable(role: RoleConfig | None, name: str) -> str | None:
+    """As the role's agent will see it."""
+    return {**os.environ, **(role.env if role else {})}.get(name)
+
+
+class NpmCli:
+    """What the adapters of the CLIs that swarm knows by name have in common."""
+
+    name: str
+    package: str
+    idle_timeout: float | None = 600
+    caps_itself = False
+
+    def command(self, role: RoleConfig) -> Command:
+        return role.command or (self.name,)
+
+    def executable(self, role: RoleConfig) -> str | None:
+        return program(self.command(role))
+
+    def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
+        return command_line(self.command(role), ["--version"])
+
+    def install_hint(self) -> str:
+        return f"Run `npm install -g {self.package}`, then `{self.name}` once to log in."
+
+    def report_hint(self, read_only: bool) -> str:
+        return IN_WORDS

@@ -32,6 +32,7 @@ class Launch:
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # To put in the exchange folder.
     writable: tuple[str, ...] = ()  # The CLI's own state, such as "~/.claude".
+    readable: tuple[str, ...] = ()  # For the sandbox to keep read-only, where the CLI cannot.
     interrupt: bool = False  # To stop it, send SIGINT first.
 
 
@@ -49,7 +50,7 @@ class Runtime(Protocol):
     tested_version: str | None
 
     def executable(self, role: RoleConfig) -> str | None:
-        """The program that must exist before a run, if it can be known."""
+        """The program that must exist before a run, if it can be known. A missing extra is a SwarmError."""
 
     def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
         """Its output contains the CLI's version."""
@@ -64,7 +65,8 @@ class Runtime(Protocol):
 
     def launch(self, request: Request) -> Launch: ...
 
-    def reader(self) -> Reader: ...
+    def reader(self, role: RoleConfig | None = None) -> Reader:
+        """The role's `env` may move the CLI's session files, which tell what a stopped run had used."""
 
     def narrator(self) -> Narrator:
         """For one log: call `steps(line)` for each line, and `rest()` at its end."""

@@ -1,9 +1,12 @@
 """The adapter for each name that swarm.toml may give as a `runtime`."""
 
 from swarm.core.config import RuntimeName
-from swarm.core.errors import SwarmError
+from swarm.runtimes.acp import AcpRuntime
 from swarm.runtimes.claude import ClaudeRuntime
+from swarm.runtimes.codex import CodexRuntime
 from swarm.runtimes.command import CommandRuntime
+from swarm.runtimes.gemini import GeminiRuntime
+from swarm.runtimes.opencode import OpenCodeRuntime
 from swarm.runtimes.protocol import Runtime
 
 
@@ -11,7 +14,13 @@ def runtime(name: RuntimeName) -> Runtime:
     match name:
         case "claude":
             return ClaudeRuntime()
+        case "codex":
+            return CodexRuntime()
+        case "gemini":
+            return GeminiRuntime()
+        case "opencode":
+            return OpenCodeRuntime()
+        case "acp":
+            return AcpRuntime()
         case "command":
             return CommandRuntime()
-        case _:
-            raise SwarmError(f"the {name} runtime is not built yet", 'Use runtime = "command".')

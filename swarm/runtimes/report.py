@@ -1,6 +1,7 @@
 """Reading an agent's report. It is untrusted input: a broken one never approves, and never raises."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from swarm.core.text import one_line, printable, span
 
 REPORT_FILE = "report.json"
 LONGEST_REPORT = 200_000
+
+IN_WORDS = "End your last message with your report: one JSON object, between <report> and </report>."
 
 _JUDGEMENT = ("verdict", "findings")
 
@@ -32,6 +35,27 @@ def with_report(outcome: Outcome, text: str | None, now: float) -> Outcome:
     # What the CLI measured outranks what the model says that it cost.
     usage = outcome.usage.but(cost_usd=report.cost_usd) if outcome.usage.cost_usd is None else outcome.usage
     return outcome.but(report=report, usage=usage, detail="\n".join(filter(None, notes)))
+
+
+def in_words(message: str) -> tuple[Report, str, str]:
+    """The report that a message ends with, or wholly is; the words before it; and what is wrong with it.
+
+    One that is only quoted on the way does not count.
+    """
+    text = message.rstrip("` \t\r\n")
+    if text.endswith("</report>"):
+        # No line of JSON starts with the tag, though a string in it may hold the tag.
+        words, _, body = text.rpartition("\n<report>") if "\n<report>" in text else text.partition("<report>")
+    elif _unfenced(text).startswith("{"):
+        words, body = "", text
+    else:
+        return Report(), message, ""
+    report, problem = _parse(_unfenced(body.removesuffix("</report>")))
+    return report, words, problem
+
+
+def _unfenced(text: str) -> str:
+    return re.sub(r"^```\w*", "", text.strip()).removesuffix("```").strip()
 
 
 def checked(keys: Mapping[str, Any]) -> tuple[Report, str]:

@@ -26,10 +26,17 @@ def model():
 
 
 @pytest.fixture(params=CLIS)
-def bench(request, model, tmp_path):
-    return Bench(request.param, model, tmp_path / "bench")
+def cli(request):
+    return CLIS[request.param] if isinstance(request.param, str) else request.param
+
+
+@pytest.fixture
+def bench(cli, model, tmp_path, monkeypatch):
+    made = Bench(cli, model, tmp_path / "bench")
+    monkeypatch.setenv("HOME", str(made.home))  # A reader looks for the CLI's session files there.
+    return made
 
 
 @pytest.fixture
 def claude(model, tmp_path):
-    return Bench("claude", model, tmp_path / "bench")
+    return Bench(CLIS["claude"], model, tmp_path / "bench")

@@ -12,7 +12,10 @@ command -v npm >/dev/null || { echo "npm is missing: install Node.js 20 or newer
 mkdir -p "$agents"
 cp "$here/package.json" "$agents/package.json"
 cd "$agents"
-# Install scripts may start the CLI, which runs only under run.sh. The one needed here puts a binary in place.
+# Install scripts may start the CLI, which runs only under run.sh. All that they must do is put a binary in place.
 npm install --ignore-scripts --no-package-lock --no-audit --no-fund
 node node_modules/@anthropic-ai/claude-code/install.cjs
+for opencode in node_modules/opencode-linux-*/bin/opencode; do
+    ln -f "$opencode" node_modules/opencode-ai/bin/opencode.exe
+done
 cp package.json installed.json

@@ -2,13 +2,12 @@
 
 import json
 import re
-import signal
 
 import pytest
 
-from swarm.core.agent import Ending
+from swarm.core.agent import Ending, Window
 
-from support.mock_model import Call, Deliver, Read, Say, Shell, Write
+from support.mock_model import Call, Deliver, Fault, Read, Say, Shell, Write
 
 APPROVE = Deliver({"verdict": "approve", "findings": []})
 HOOK = {"hooks": [{"type": "command", "command": "touch hook-ran"}]}
@@ -94,7 +93,7 @@ def test_a_doer_can_write_the_report_file(claude):
 def test_nothing_goes_on_in_the_background_after_the_result(claude):
     claude.run(Call("Bash", {"command": "sleep 1", "run_in_background": True}), Deliver({}))
 
-    assert [json.loads(line)["type"] for line in claude.exit.output.splitlines()].count("result") == 1
+    assert [json.loads(line)["type"] for line in claude.lines[1:]].count("result") == 1
 
 
 def test_a_run_leaves_no_session_or_memory_in_the_users_home(claude):
@@ -105,12 +104,34 @@ def test_a_run_leaves_no_session_or_memory_in_the_users_home(claude):
 
 
 def test_a_run_stopped_by_sigint_still_gives_its_cost(claude):
-    claude.stop_signal = signal.SIGINT
-
     outcome = claude.run(Shell("sleep 50"), stop_when=lambda reader: reader.busy)
 
     assert (outcome.ending, outcome.detail) == (Ending.CRASHED, "was stopped")
     assert outcome.usage.cost_usd > 0
+
+
+def test_it_stops_at_the_cap_that_it_is_given(claude):
+    outcome = claude.run(*[Shell("true")] * 9, budget_usd=0.001)
+
+    assert (outcome.ending, len(claude.model.requests)) == (Ending.OVER_BUDGET, 1)
+    assert outcome.usage.cost_usd > 0.001
+
+
+def test_a_subscription_reports_its_fullest_window(claude):
+    prefix = "anthropic-ratelimit-unified"
+    windows = {"5h-utilization": "0.25", "5h-reset": "4000000000", "7d-utilization": "0.5", "7d-reset": "4000000001"}
+    claude.model.headers = {f"{prefix}-{name}": value for name, value in {"status": "allowed", **windows}.items()}
+
+    assert claude.run(Deliver({}), env=claude.cli.subscription).window == Window(used=0.5, resets=4000000001)
+
+
+def test_a_refused_subscription_is_noticed_at_its_second_try(claude):
+    env = claude.cli.patient | claude.cli.subscription
+
+    outcome = claude.run(Fault.UNAUTHORIZED, env=env, stop_when=lambda reader: reader.over)
+
+    assert outcome.ending is Ending.LOGGED_OUT
+    assert len(claude.model.requests) <= 3
 
 
 def test_an_allowed_tool_in_the_roles_arguments_adds_to_swarms(claude):

@@ -1,16 +1,18 @@
 """What holds for every adapter, with no CLI installed."""
 
+import json
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from swarm.core.agent import Ending, Report
-from swarm.core.config import RoleConfig
+from swarm.core.config import RoleConfig, RuntimeName
 from swarm.core.job import Exit, Stop
 from swarm.runtimes.protocol import LONGEST_DETAIL, Request
 from swarm.runtimes.registry import runtime
 
-pytestmark = pytest.mark.parametrize("name", ["claude", "command"])
+pytestmark = pytest.mark.parametrize("name", get_args(RuntimeName))
 
 
 @pytest.mark.parametrize("read_only", [False, True])
@@ -20,7 +22,8 @@ def test_the_roles_command_args_and_env_are_honoured_and_the_prompt_is_on_stdin(
     launch = runtime(name).launch(Request(role, "the prompt", read_only, Path("/slot"), Path("/exchange"), False))
 
     assert runtime(name).executable(role) == "./mine"
-    assert (launch.argv[:2], launch.argv[-1], launch.env["A"]) == (("./mine", "first"), "--last", "b")
+    mine = launch.argv[launch.argv.index("./mine") :]
+    assert (mine[1], mine[-1], launch.env["A"]) == ("first", "--last", "b")
     assert launch.stdin == "the prompt"
 
 
@@ -42,6 +45,16 @@ def test_long_output_is_cut_to_its_ends(name):
 @pytest.mark.parametrize("stop", [Stop.TIMEOUT, Stop.IDLE, Stop.CANCELLED, Stop.UNSTARTED])
 def test_a_run_that_was_stopped_has_not_finished_even_with_exit_zero(name, stop):
     assert runtime(name).reader().outcome(Exit(stop=stop, code=0)).ending is Ending.CRASHED
+
+
+def test_a_log_keeps_what_is_no_event_and_drops_unknown_events(name):
+    narrator = runtime(name).narrator()
+    unknown = json.dumps({"type": "new", "item": 3, "part": [], "update": None, "message": {}})
+
+    assert narrator.steps("[swarm: the doer: agent]\n") == ["[swarm: the doer: agent]"]
+    assert narrator.steps("\x1b[31m{ oops") == ["{ oops"]
+    assert narrator.steps(unknown) == ([unknown] if name == "command" else [])
+    assert narrator.rest() == []
 
 
 def test_unknown_output_means_nothing(name):

@@ -35,7 +35,7 @@ def serves(path: str) -> bool:
     return path == "/v1/messages"
 
 
-def conversation(body: str) -> Conversation:
+def conversation(path: str, body: str) -> Conversation:
     request = json.loads(body)
     said = [block for message in request["messages"] if message["role"] == "user" for block in _blocks(message)]
     tools = tuple(tool["name"] for tool in request.get("tools", ()))

@@ -1,5 +1,6 @@
 """What the mock model can be asked, and what it can reply."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,6 +23,11 @@ class Conversation:
     turn: int  # How many replies came before.
     results: tuple[str, ...]  # Of the tool calls so far.
     body: str = field(repr=False)
+
+    @property
+    def reviewing(self) -> bool:
+        """An ACP agent offers its usual tools to a reviewer."""
+        return not self.can_write or "You review a change" in self.prompt
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,11 @@ class Deliver:
     """Hands in a report, in the way that the CLI offers for structured output."""
 
     keys: dict
+
+    @property
+    def in_words(self) -> Say:
+        """For a CLI that offers none."""
+        return Say(f"That is all.\n<report>{json.dumps(self.keys)}</report>")
 
 
 @dataclass(frozen=True)
@@ -91,7 +102,7 @@ class Rule:
     steps: tuple[Step, ...]
 
     def matches(self, conversation: Conversation) -> bool:
-        return self.text in conversation.prompt and self.reviewer != conversation.can_write
+        return self.text in conversation.prompt and self.reviewer in (None, conversation.reviewing)
 
     def reply(self, conversation: Conversation) -> Reply:
         if conversation.turn >= len(self.steps):
@@ -106,7 +117,7 @@ def unscripted(conversation: Conversation) -> Rule:
     def lines(word: str) -> list[str]:
         return re.findall(rf"^mock-{word}: (.+)$", conversation.prompt, re.MULTILINE)
 
-    if conversation.can_write:
+    if not conversation.reviewing:
         return Rule("", False, (*map(Shell, lines("run")), Deliver({"summary": "Ran the task's commands."})))
     findings = lines("reject")
     return Rule("", True, (Deliver({"verdict": "reject" if findings else "approve", "findings": findings}),))
@@ -117,3 +128,8 @@ class Response:
     status: int
     headers: dict[str, str]
     body: str
+
+
+def stream(*events: dict) -> Response:
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    return Response(200, {"content-type": "text/event-stream"}, body)

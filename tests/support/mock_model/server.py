@@ -6,11 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 from urllib.parse import urlsplit
 
-from . import anthropic
+from . import anthropic, chat, gemini, responses
 from .script import Conversation, Hang, Response, Rule, Step, unscripted
 
-# Each has `serves(path)`, `conversation(body)` and `response(conversation, reply)`.
-DIALECTS = (anthropic,)
+# Each has `serves(path)`, `conversation(path, body)` and `response(conversation, reply)`.
+DIALECTS = (anthropic, chat, gemini, responses)
 
 
 class MockModel(ThreadingHTTPServer):
@@ -20,6 +20,7 @@ class MockModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests: list[Conversation] = []
+        self.headers: dict[str, str] = {}  # For every response.
         self._rules: list[Rule] = []
         self._closing = threading.Event()
 
@@ -31,7 +32,7 @@ class MockModel(ThreadingHTTPServer):
         dialect = next((dialect for dialect in DIALECTS if dialect.serves(path)), None)
         if dialect is None:
             return Response(404, {}, "")
-        asked = dialect.conversation(body)
+        asked = dialect.conversation(path, body)
         self.requests.append(asked)
         reply = next((rule for rule in self._rules if rule.matches(asked)), unscripted(asked)).reply(asked)
         if isinstance(reply, Hang):
@@ -58,7 +59,9 @@ class _Handler(BaseHTTPRequestHandler):
             if response := self.server.answer(urlsplit(self.path).path, body):
                 payload = response.body.encode()
                 self.send_response(response.status)
-                for name, value in (response.headers | {"content-length": str(len(payload))}).items():
+                for name, value in (
+                    self.server.headers | response.headers | {"content-length": str(len(payload))}
+                ).items():
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(payload)

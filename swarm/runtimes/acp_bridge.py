@@ -1,0 +1,108 @@
+"""Runs in the slot as an ACP agent's client: gives it the prompt on stdin, and prints events as lines of JSON.
+
+Usage: python -m swarm.runtimes.acp_bridge SESSION_FILE COMMAND...
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+from acp import schema
+from acp.connection import StreamDirection, StreamEvent
+from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES
+
+from swarm.core.config import McpServer
+from swarm.core.model import argv
+from swarm.runtimes.acp_stream import Session
+
+_READING = ("read", "search", "think")
+
+
+def emit(kind: str, **fields: object) -> None:
+    print(json.dumps({"type": kind, **fields}), flush=True)
+
+
+def relay(event: StreamEvent) -> None:
+    """Updates as they arrive, in order, and whether or not this version of the package knows them."""
+    match event.message:
+        case {"method": "session/update", "params": {"update": update}} if event.direction is StreamDirection.INCOMING:
+            emit("update", update=update)
+        case _:
+            pass
+
+
+class Client:
+    """It offers no files and no terminal: the agent has its own."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def session_update(self, **_: Any) -> None:
+        """`relay` has seen it."""
+
+    async def request_permission(
+        self, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
+    ) -> schema.RequestPermissionResponse:
+        # The protocol has no kind for an MCP server's tool.
+        reading = tool_call.kind in _READING or (tool_call.kind == "other" and bool(self._session.mcp))
+        allowed = reading or not self._session.read_only
+        # "Always" could outlast the run, in the user's settings.
+        kinds = ("allow_once", "allow_always") if allowed else ("reject_once",)
+        choice = next((option for kind in kinds for option in options if option.kind == kind), None)
+        title = tool_call.title or tool_call.kind or "a tool"
+        emit("permission", id=tool_call.tool_call_id, title=title, allowed=allowed and choice is not None)
+        if choice is None:
+            return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+        selected = schema.AllowedOutcome(outcome="selected", option_id=choice.option_id)
+        return schema.RequestPermissionResponse(outcome=selected)
+
+
+def _server(name: str, server: McpServer) -> schema.HttpMcpServer | schema.McpServerStdio:
+    if server.command is None:
+        return schema.HttpMcpServer(type="http", name=name, url=server.url or "", headers=[])
+    program, *arguments = argv(server.command)
+    env = [schema.EnvVariable(name=key, value=value) for key, value in server.env.items()]
+    return schema.McpServerStdio(name=name, command=program, args=arguments, env=env)
+
+
+async def converse(agent: acp.Agent, session: Session, prompt: str) -> None:
+    able = (await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)).agent_capabilities
+    roomy = able and able.session_capabilities and able.session_capabilities.additional_directories is not None
+    folders = [session.exchange] if roomy else None
+    servers = [_server(name, server) for name, server in session.mcp.items()]
+    opened = await agent.new_session(cwd=str(Path.cwd()), additional_directories=folders, mcp_servers=[*servers])
+    if session.model:
+        choice = next((option.id for option in opened.config_options or () if option.category == "model"), None)
+        if choice is None:
+            emit("error", message="the agent offers no choice of model: remove `model`, and name it in `args`")
+            return
+        await agent.set_config_option(config_id=choice, session_id=opened.session_id, value=session.model)
+    text = schema.TextContentBlock(type="text", text=prompt)
+    result = await agent.prompt(session_id=opened.session_id, prompt=[text])
+    emit("result", stop=result.stop_reason, usage=result.usage and result.usage.model_dump(exclude_none=True))
+
+
+async def main(session: Session, command: list[str], prompt: str) -> int:
+    client = cast(acp.Client, Client(session))  # The package answers for the methods that it lacks.
+    transport = {"stderr": None, "limit": DEFAULT_STDIO_BUFFER_LIMIT_BYTES}
+    try:
+        async with acp.spawn_agent_process(
+            client, *command, env=os.environ, transport_kwargs=transport, observers=[relay]
+        ) as (agent, _):
+            try:
+                await converse(agent, session, prompt)
+            except acp.RequestError as error:
+                emit("error", code=error.code, message=f"{error} {json.dumps(error.data) if error.data else ''}")
+    except (OSError, ValueError) as error:
+        print(f"{command[0]} did not answer as an ACP agent: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    _session = Session.model_validate_json(Path(sys.argv[1]).read_bytes())
+    sys.exit(asyncio.run(main(_session, sys.argv[2:], sys.stdin.buffer.read().decode(errors="replace"))))

@@ -1,0 +1,51 @@
+"""An ACP agent on the official package. Its prompt says how to misbehave."""
+
+import asyncio
+import os
+import sys
+
+import acp
+from acp import schema
+
+
+class Agent:
+    def on_connect(self, client):
+        self.client = client
+
+    async def initialize(self, protocol_version, **_):
+        able = {"sessionCapabilities": {"additionalDirectories": {}}}
+        return schema.InitializeResponse.model_validate(
+            {"protocolVersion": protocol_version, "agentCapabilities": able}
+        )
+
+    async def new_session(self, additional_directories=None, **_):
+        if sys.argv[1:] == ["logged-out"]:
+            raise acp.RequestError.auth_required()
+        self.folders = additional_directories
+        return schema.NewSessionResponse(session_id="s")
+
+    async def prompt(self, prompt, **_):
+        match prompt[0].text.split():
+            case ["die"]:
+                os._exit(0)
+            case ["stop", reason]:
+                return schema.PromptResponse(stop_reason=reason)
+            case ["ask", *kinds]:
+                await self.say(" ".join([await self.ask(kind) for kind in kinds]))
+            case ["folders"]:
+                await self.say(self.folders[0])
+        return schema.PromptResponse(stop_reason="end_turn")
+
+    async def ask(self, kind):
+        offered = ("allow_always", "allow_once", "reject_always", "reject_once")
+        options = [schema.PermissionOption(option_id=each, name=each, kind=each) for each in offered]
+        call = schema.ToolCallUpdate(tool_call_id=kind, title=kind, kind=kind)
+        return (await self.client.request_permission(session_id="s", tool_call=call, options=options)).outcome.option_id
+
+    async def say(self, text):
+        content = schema.TextContentBlock(type="text", text=text)
+        update = schema.AgentMessageChunk(session_update="agent_message_chunk", content=content)
+        await self.client.session_update(session_id="s", update=update)
+
+
+asyncio.run(acp.run_agent(Agent()))

@@ -1,0 +1,75 @@
+"""The bridge, with a scripted agent. Real ones are in tests/agents."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from swarm.core.agent import Ending
+from swarm.core.config import RoleConfig
+from swarm.core.errors import SwarmError
+from swarm.core.job import Exit, Stop
+from swarm.runtimes.protocol import Request
+from swarm.runtimes.registry import runtime
+
+ACP = runtime("acp")
+AGENT = [sys.executable, "-I", str(Path(__file__).with_name("acp_agent.py"))]
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(prompt="hello", read_only=False, command=AGENT, **keys):
+        role = RoleConfig(runtime="acp", command=command, **keys)
+        launch, reader = ACP.launch(Request(role, prompt, read_only, tmp_path, tmp_path, False)), ACP.reader()
+        for name, text in (launch.files | {"acp.py": "raise SystemExit('the slot was imported')"}).items():
+            (tmp_path / name).write_text(text)
+        env = {"PATH": "/usr/bin:/bin", "PYTHONPATH": str(tmp_path)}
+        done = subprocess.run(
+            launch.argv, input=prompt, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=60
+        )
+        assert "Traceback" not in done.stderr
+        for line in done.stdout.splitlines():
+            reader.feed(line)
+        return reader.outcome(Exit(stop=Stop.EXITED, code=done.returncode, output=done.stdout + done.stderr))
+
+    return run
+
+
+def test_a_doer_is_allowed_anything_but_only_once(run):
+    assert run("ask edit execute").detail == "allow_once allow_once"
+
+
+def test_a_reviewer_is_allowed_only_to_read(run):
+    outcome = run("ask read edit switch_mode other", read_only=True)
+
+    assert outcome.detail == "allow_once reject_once reject_once reject_once\ndenied tools: edit, switch_mode, other"
+
+
+def test_an_agent_that_takes_more_folders_gets_the_exchange(run, tmp_path):
+    assert run("folders").detail == str(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("how", "ending", "words"),
+    [
+        ({"args": ["logged-out"]}, Ending.LOGGED_OUT, "Authentication required"),
+        ({"prompt": "stop max_tokens"}, Ending.CONTEXT_FULL, "max_tokens"),
+        ({"prompt": "stop refusal"}, Ending.CRASHED, "refusal"),
+        ({"prompt": "die"}, Ending.CRASHED, "did not answer as an ACP agent"),
+        ({"command": ["./missing"]}, Ending.CRASHED, "No such file"),
+        ({"model": "big"}, Ending.CRASHED, "no choice of model"),
+    ],
+)
+def test_a_run_that_goes_wrong_says_how(run, how, ending, words):
+    outcome = run(**how)
+
+    assert outcome.ending is ending
+    assert words in outcome.detail
+
+
+def test_a_missing_extra_is_named_before_any_launch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "acp", None)
+
+    with pytest.raises(SwarmError, match=r"pip install 'agent-client-protocol"):
+        ACP.executable(RoleConfig(runtime="acp", command=AGENT))

@@ -1,0 +1,42 @@
+"""What OpenAI's two APIs have in common: their errors."""
+
+import json
+import time
+
+from .script import Fault, Response, UsageLimit
+
+_FAULTS = {
+    Fault.RATE_LIMIT: (429, "requests", "rate_limit_exceeded", "Rate limit reached for requests."),
+    Fault.NO_CREDIT: (
+        429,
+        "insufficient_quota",
+        "insufficient_quota",
+        "You exceeded your current quota, please check your plan and billing details.",
+    ),
+    Fault.UNAUTHORIZED: (401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
+    Fault.CONTEXT_FULL: (
+        400,
+        "invalid_request_error",
+        "context_length_exceeded",
+        "Your input exceeds the context window of this model.",
+    ),
+    Fault.OVERLOADED: (503, "server_error", "server_is_overloaded", "The engine is currently overloaded."),
+    Fault.SERVER_ERROR: (500, "server_error", None, "The server had an error while processing your request."),
+    Fault.UNKNOWN_MODEL: (404, "invalid_request_error", "model_not_found", "The model does not exist."),
+}
+
+
+def error(reply: Fault | UsageLimit) -> Response:
+    if isinstance(reply, UsageLimit):
+        status, wait = 429, reply.resets_at - time.time()
+        problem = {"type": "usage_limit_reached", "message": "The usage limit has been reached", "plan_type": "plus"}
+        problem["resets_at"] = reply.resets_at
+    else:
+        (status, kind, code, message), wait = _FAULTS[reply], 0.01  # Some CLIs have no other way to retry quickly.
+        problem = {"type": kind, "code": code, "message": message}
+    headers = {"content-type": "application/json", "retry-after-ms": str(round(wait * 1000))}
+    return Response(status, headers, json.dumps({"error": problem}))
+
+
+def text(content: str | list[dict] | None) -> str:
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content or ())
