@@ -13,10 +13,11 @@ from swarm.core.environment import inherited, without_provider_keys
 from swarm.core.errors import SwarmError
 from swarm.core.job import Exit, JobResult, Step
 from swarm.core.oracle import Results
+from swarm.core.oracle_config import OracleConfig
 from swarm.core.oracle_report import Report
 from swarm.core.oracle_suite import Suite, chosen, no_cases
 from swarm.git.repository import Repository
-from swarm.oracle import suites
+from swarm.oracle import hiding, suites
 from swarm.oracle.cache import Cache
 from swarm.oracle.engine import BUILD, Engine, Unbuilt
 from swarm.process.supervised import supervise
@@ -27,8 +28,8 @@ from swarm.workspace.home import Home
 class _WorkingTree:
     """A Venue with no sandbox: the commands are the caller's own. Nothing resets it, so one build serves all jobs."""
 
-    def __init__(self, root: Path, exchange: Path, env: Mapping[str, str]) -> None:
-        self.exchange = exchange
+    def __init__(self, root: Path, exchange: Path, env: Mapping[str, str], oracle: OracleConfig) -> None:
+        self.exchange, self._oracle = exchange, oracle
         self._root, self._env = root, env
         self._build: Exit | None = None
 
@@ -44,6 +45,7 @@ class _WorkingTree:
 
     async def _step(self, step: Step) -> Exit:
         env = {**self._env, "TMPDIR": tempfile.mkdtemp(dir=self.exchange), "PWD": str(self._root)}
+        step = hiding.confined(step, self._oracle, env.get("PATH", ""), self._root, self.exchange)
         return await supervise(step, cwd=self._root, env=env, log=Path(os.devnull), family="oracle:")
 
 
@@ -69,7 +71,7 @@ def compare_here(folder: Path, names: Sequence[str], *, fresh: bool = False) -> 
         limit = 60 + len(cases) * 2 * (oracle.timeout + 1)
         engine = Engine(oracle, cache, build_timeout=config.gate.timeout, shard_timeout=limit)
         env = without_provider_keys(inherited(os.environ), config.gate.pass_env)
-        results = anyio.run(_compare, engine, _WorkingTree(repo.root, Path(scratch), env), suite, cases)
+        results = anyio.run(_compare, engine, _WorkingTree(repo.root, Path(scratch), env, oracle), suite, cases)
         cache.prune(suite)
     return Report(results, suite.cases)
 
