@@ -2,7 +2,7 @@
 
 1. A failing case belongs to one task at most. A held or cancelled task keeps its cases, so they are not filed again.
 2. A task gives up a case that passes, or that has begun to fail in another way. With none left, it closes.
-3. Cases that belong to no task are grouped by signature, smallest first, and a large group is split.
+3. A case with no task joins one with its signature that has room. The rest are grouped, smallest first, and split.
 4. What a finished task leaves failing is its signature's next generation. Past the cap, that waits for a person.
 5. A target that does not build is one task, and says nothing of the others.
 """
@@ -67,12 +67,47 @@ def awaited(state: State, oracle: OracleConfig) -> list[Task]:
     return [task for task in map(state.find, oracle.after) if task.stage is not Stage.DONE]
 
 
-def close_fixed(state: State, survey: Survey) -> None:
+def revise(state: State, survey: Survey, oracle: OracleConfig) -> None:
+    """Brings the open tasks up to date. No move of the target may be under way."""
     if not survey.builds:
         return
+    _close_fixed(state, survey)
+    free = _free(state, survey)
+    for task, failure in _tasks(state):
+        cases = free.get((failure.signature, failure.generation), [])
+        if not task.finished and cases and (room := oracle.max_cases_per_task - len(task.spec.cases)) > 0:
+            state.put(task.but(spec=task.spec.but(cases=(*task.spec.cases, *cases[:room]))))
+            del cases[:room]
+
+
+def _tasks(state: State) -> list[tuple[Task, Failure]]:
+    return [(task, task.spec.failure) for task in state.tasks.values() if task.spec.failure]
+
+
+def _free(state: State, survey: Survey) -> dict[tuple[str, int], list[str]]:
+    """The failing cases that belong to no task, smallest first, by signature and generation."""
+    owned: set[str] = set()
+    generations: dict[tuple[str, str], int] = {}
+    for task, failure in _tasks(state):
+        for case in task.spec.cases if failure.unbuilt != survey.builds else ():
+            key = (failure.signature, case)
+            generations[key] = max(generations.get(key, 0), failure.generation)
+            # A cancelled task speaks only for the failure that it was about.
+            now = survey.results.get(case)
+            if not task.finished or (task.stage is Stage.CANCELLED and now and now.signature == failure.signature):
+                owned.add(case)
+    free = defaultdict(list)
+    for group in survey.visible.groups(Status.FAIL):
+        for case in group.cases:
+            if case not in owned:
+                free[group.reason, generations.get((group.reason, case), 0) + 1].append(case)
+    return free
+
+
+def _close_fixed(state: State, survey: Survey) -> None:
     results = survey.visible.results
-    for task in list(state.tasks.values()):
-        if not (failure := task.spec.failure) or task.finished or state.is_landing(task.id):
+    for task, failure in _tasks(state):
+        if task.finished:
             continue
         failing = {case: results[case].signature for case in task.spec.cases if case in results}
         # A change that is handed in has been paid for, and may fix the new failure too.
@@ -92,36 +127,22 @@ def unfiled(state: State, survey: Survey, oracle: OracleConfig, landed: Collecti
     """The tasks that are due. `landed` has the ids on the target, which a fresh clone's ledger does not know."""
     if not oracle.tasks or awaited(state, oracle):
         return []
-    owned: set[str] = set()
-    generations: dict[tuple[str, str], int] = {}
-    for task in state.tasks.values():
-        if not (failure := task.spec.failure) or failure.unbuilt == survey.builds:
-            continue
-        if task.stage is not Stage.DONE and failure.unbuilt:
-            return []
-        for case in task.spec.cases:
-            key = (failure.signature, case)
-            generations[key] = max(generations.get(key, 0), failure.generation)
-            # A cancelled task speaks only for the failure that it was about.
-            now = survey.results.get(case)
-            if not task.finished or (task.stage is Stage.CANCELLED and now and now.signature == failure.signature):
-                owned.add(case)
-
+    if not survey.builds and any(failure.unbuilt and task.stage is not Stage.DONE for task, failure in _tasks(state)):
+        return []
     taken = {id.casefold() for id in (*state.tasks, *landed)}
     after = tuple(dict.fromkeys(state.find(id).id for id in oracle.after))
     specs, most = [], oracle.max_cases_per_task
-    for group in survey.visible.groups(Status.FAIL):
-        free = defaultdict(list)
-        for case in group.cases if survey.builds else group.cases[:most]:
-            if case not in owned:
-                free[generations.get((group.reason, case), 0) + 1].append(case)
-        parts = [(age, cases[at : at + most]) for age, cases in free.items() for at in range(0, len(cases), most)]
-        ids = (id for id in _ids(group.reason) if id not in taken)
-        for part, (generation, cases) in enumerate(parts, 1):
+    for (signature, generation), free in _free(state, survey).items():
+        parts = [tuple(free[at : at + most]) for at in range(0, len(free), most)]
+        ids = (id for id in _ids(signature) if id not in taken)
+        for part, cases in enumerate(parts if survey.builds else parts[:1], 1):
             size, unbuilt = survey.files[cases[0]].size, not survey.builds
-            failure = Failure(signature=group.reason, generation=generation, part=part, size=size, unbuilt=unbuilt)
-            spec = Spec(id=next(ids), title="", depends_on=after, cases=tuple(cases), failure=failure)
-            specs.append(spec.but(title=_title(failure, cases[0]), body=_body(failure, cases[0], survey, len(parts))))
+            failure = Failure(signature=signature, generation=generation, part=part, size=size, unbuilt=unbuilt)
+            title, body = _title(failure, cases[0]), _body(failure, cases[0], survey, len(parts))
+            specs.append(Spec(id=next(ids), title=title, body=body, depends_on=after, cases=cases, failure=failure))
+            taken.add(specs[-1].id)
+        if not survey.builds:
+            break
     return specs
 
 

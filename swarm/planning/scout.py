@@ -103,7 +103,7 @@ class Scout:
             for each in (*filter(None, earlier), survey):
                 failures.note_score(state, each.score(site.branch, oracle, time.time()))
             if _is_same_target(state, seen):
-                failures.close_fixed(state, survey)
+                failures.revise(state, survey, oracle)
 
         await ledger.update(take_stock)
         if not _is_same_target(ledger.state, seen):

@@ -6,6 +6,8 @@ import anyio
 import pytest
 
 from swarm.core.errors import SwarmError
+from swarm.core.queue import Link
+from swarm.core.task import Spec
 from swarm.git.repository import Repository
 from swarm.oracle.ratchet import Ratchet
 from swarm.project.config_file import load_config
@@ -82,6 +84,19 @@ def test_a_landed_commit_is_not_run_again_and_its_gains_are_held(gate, repo):
     assert gate.ran(landed) == ["a", "b", "c"]
     assert "cases/b" in gate.judge(gate.commit({"ops/b": "exit 1"}), base=landed)
     assert repo.lines("reference") == [gate.base] * 6
+
+
+def test_an_oracle_task_cannot_ride_on_a_fix_by_another_change_of_its_batch(gate):
+    gate.start()
+    commits = [gate.base, gate.commit({"junk": ""}), gate.commit({"ops/b": ""}), gate.commit({"ops/c": ""})]
+
+    def judge(place, case):
+        owing = [(Link("t", commits[place], commits[place - 1]), Spec(id="t", title="", cases=(case,)))]
+        return anyio.run(gate.ratchet.judge, gate.slots[0], commits[-1], gate.base, "gate.log", anyio.Event(), owing)
+
+    assert "no more of the cases of t pass" in judge(1, "cases/b")
+    assert judge(2, "cases/b") is None
+    assert "Other work has fixed them" in judge(3, "cases/b")
 
 
 def test_a_new_case_counts_once_it_has_landed(gate, repo):
