@@ -20,6 +20,7 @@ COMPILE_WITH_CC = 'cc -w "$SWARM_CASE" -o "$TMPDIR/a" && "$TMPDIR/a"'
 REPLAY_RECORDING = '{ read -r _ code; cat; exit "$code"; } < "${SWARM_CASE%.c}.expected"'
 
 SCRIPTED = "The agents are scripts that replay prepared changes, so no account is needed. Everything else is real."
+ACTS = "First come the written tasks. Then the oracle turns the cases that still fail into tasks of its own."
 AGAINST_CC = "The oracle checks the compiler against this machine's cc."
 AGAINST_RECORDINGS = "This machine has no working cc, so the oracle checks the compiler against recorded results."
 
@@ -48,7 +49,7 @@ def create(folder: Path, *, cc: bool, agent: Mapping[str, str] | None = None) ->
         notices = _hire(folder, agent) if agent else (SCRIPTED,)
     except OSError as error:
         raise SwarmError(f"Cannot write the demo to {folder}: {error}", "Name another folder with --dir.") from error
-    return Demo(notices=(*notices, AGAINST_CC if cc else AGAINST_RECORDINGS))
+    return Demo(notices=(*notices, AGAINST_CC if cc else AGAINST_RECORDINGS, ACTS))
 
 
 def _hire(folder: Path, agent: Mapping[str, str]) -> tuple[str, ...]:

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from textwrap import fill
 
+from swarm.control.project import Project
+from swarm.control.scores import scores
 from swarm.daemon.options import Options
 from swarm.demo.scaffold import create
 from swarm.git.repository import Repository
-from swarm.oracle.working_tree import compare_here
+from swarm.ui.scores import table
 from swarm.ui.session import attend
 from swarm.ui.terminal import say
 
@@ -36,6 +38,5 @@ def _run(folder: Path, workers: int | None, agent: Mapping[str, str]) -> int:
     repo = Repository.create(folder, "Start a C compiler")
     code = attend(repo, Options(workers, until_done=True), advise=False)
     if code == 0:
-        say("", "swarm oracle run")
-        say(compare_here(folder, (), fresh=False).summary())
+        say("", "swarm oracle status", *table(scores(Project(repo))))
     return code

@@ -1,4 +1,4 @@
-from support.demo_project import CASES, SPECS
+from support.demo_project import CASES, FILED, SPECS
 
 
 def test_the_demo_lands_every_task_after_a_rejection_a_conflict_and_a_failing_pair(repo):
@@ -6,10 +6,12 @@ def test_the_demo_lands_every_task_after_a_rejection_a_conflict_and_a_failing_pa
     folder = repo.root / "the demo"
     said = repo.swarm("demo", "-n", "16", "--dir", str(folder))
     assert "agents are scripts" in said
-    assert f"{len(CASES)} passed, 0 failed, 0 skipped" in said
+    assert f"{len(CASES)}/{len(CASES)} (100%)" in said
 
     repo.path, repo.branch = folder, "HEAD"
-    assert sorted(repo.landed()) == sorted(SPECS)
+    written, filed = repo.landed()[: len(SPECS)], repo.landed()[len(SPECS) :]
+    assert sorted(written) == sorted(SPECS)
+    assert len(filed) == len(FILED) and all(id.startswith("oracle-") for id in filed)
     assert repo.git("status", "--porcelain") == ""
     repo.swarm("audit")
 

@@ -38,6 +38,10 @@ def test_sixteen_tasks_are_ready_at_the_start_and_others_wait():
     assert all(spec.acceptance and spec.verify for spec in SPECS.values())
 
 
+def test_the_second_act_waits_for_every_written_task(tmp_path):
+    assert sorted(DemoProject(tmp_path).config.oracle.after) == sorted(SPECS)
+
+
 def test_the_seed_passes_its_gate_and_says_where_the_other_cases_fail(tmp_path):
     project = DemoProject(tmp_path)
     assert project.gate().returncode == 0

@@ -1,6 +1,6 @@
 import pytest
 
-from support.demo_project import SPECS, DemoProject, with_dependencies
+from support.demo_project import FILED, SPECS, DemoProject, with_dependencies
 
 
 @pytest.fixture
@@ -33,6 +33,13 @@ def test_no_task_breaks_a_case_and_all_pass_in_the_end(project):
     failing = set(project.failures())
     for id in with_dependencies(*SPECS):
         finish(project, id)
+        before, failing = failing, set(project.failures())
+        assert failing < before, id
+    assert len({error.partition("error: ")[2] for error in project.failures().values()}) == len(FILED)
+    for id in FILED:
+        assert project.review(id).verdict == "reject"
+        project.do(id)
+        assert project.review(id).verdict == "approve"
         before, failing = failing, set(project.failures())
         assert failing < before, id
     assert failing == set()

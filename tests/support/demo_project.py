@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from swarm.core.agent import Report
+from swarm.core.task import Spec
 from swarm.demo.scaffold import DATA, create
 from swarm.project.config_file import load_config
 from swarm.project.task_file import parse_task
@@ -15,6 +16,11 @@ SPECS = {
     for path in sorted((DATA / "project" / "tasks").glob("*.md"))
 }
 CASES = sorted(path.stem for path in (DATA / "project" / "cases").glob("*.c"))
+# The second act: features with no task file, as the oracle would file them.
+FILED = {
+    name: Spec(id=f"oracle-{name}", title=name, cases=tuple(f"cases/{c}.c" for c in CASES if c.startswith(name)))
+    for name in ("arrays", "libc", "structs", "switch")
+}
 
 
 def with_dependencies(*ids):
@@ -34,16 +40,16 @@ class DemoProject:
 
     def agent(self, role, spec, feedback=()):
         task, report = self.root / "task.json", self.root / "report.json"
-        task.write_text(json.dumps({"id": spec.id, "acceptance": spec.acceptance, "feedback": list(feedback)}))
+        task.write_text(json.dumps(spec.model_dump(include={"id", "acceptance", "cases"}) | {"feedback": feedback}))
         done = self.sh(f"./python agents/{role}.py", SWARM_TASK_FILE=str(task), SWARM_REPORT=str(report))
         assert done.returncode == 0, done.stderr
         return Report.model_validate_json(report.read_text())
 
     def do(self, id, *feedback):
-        return self.agent("doer", SPECS[id], feedback)
+        return self.agent("doer", (SPECS | FILED)[id], feedback)
 
     def review(self, id):
-        return self.agent("reviewer", SPECS[id])
+        return self.agent("reviewer", (SPECS | FILED)[id])
 
     def gate(self):
         return self.sh(self.config.gate.command)

@@ -1,7 +1,8 @@
 """A script in the place of a coding agent. It replays the change prepared for its task, and answers feedback.
 
 For a task ID, solutions/ID/ holds new files. solutions/ID.toml holds edits: each [[draft]] belongs to the first try,
-and each [[mend]] is made only once the feedback holds its `when`.
+and each [[mend]] is made only once the feedback holds its `when`. For a task that the oracle filed, ID starts a
+case's name: `switch` for cases/switch_in_loop.c.
 """
 
 import json
@@ -56,8 +57,9 @@ def keep_both_sides(path: Path) -> bool:
 
 def main(pause: float) -> None:
     task = json.loads(Path(os.environ["SWARM_TASK_FILE"]).read_text())
-    solution = SOLUTIONS / task["id"]
-    edits = read_edits(SOLUTIONS / f"{task['id']}.toml")
+    features = (Path(case).stem.partition("_")[0] for case in task["cases"])
+    name = next((feature for feature in features if (SOLUTIONS / feature).is_dir()), task["id"])
+    solution, edits = SOLUTIONS / name, read_edits(SOLUTIONS / f"{name}.toml")
     if not solution.is_dir() and not edits:
         sys.exit(f"This agent is a script, and has no change prepared for the task '{task['id']}'.")
     time.sleep(pause)

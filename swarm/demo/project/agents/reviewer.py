@@ -1,6 +1,7 @@
 """A script in the place of a reviewing agent. It tries each acceptance criterion's example on the change.
 
 A criterion ends in "`CODE` prints `OUTPUT`" or "`CODE` fails with `MESSAGE`". CODE is a program, or main's body.
+A task that the oracle filed has no criteria, so its smallest case stands in for them.
 """
 
 import json
@@ -11,6 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path.cwd()))
 
+from check import mismatch
 from minic import CompileError, Fault, run
 
 EXAMPLE = re.compile(r"(?P<claim>.*): `(?P<code>[^`]+)` (?P<outcome>(prints|fails with) `[^`]*`)\.?")
@@ -36,8 +38,9 @@ def finding(criterion: str) -> str | None:
 
 
 def main() -> None:
-    criteria = json.loads(Path(os.environ["SWARM_TASK_FILE"]).read_text())["acceptance"]
-    findings = [found for criterion in criteria if (found := finding(criterion))]
+    task = json.loads(Path(os.environ["SWARM_TASK_FILE"]).read_text())
+    criteria = [*map(finding, task["acceptance"]), *(mismatch(Path(case).stem) for case in task["cases"][:1])]
+    findings = [found for found in criteria if found]
     summary = f"{len(criteria) - len(findings)} of {len(criteria)} criteria are met."
     print(*findings, summary, sep="\n")
     report = {"verdict": "reject" if findings else "approve", "findings": findings, "summary": summary, "cost_usd": 0}
