@@ -33,6 +33,8 @@ def rehearse(repo: Repository, options: Options) -> Iterator[str]:
     yield f"{count(config.workers.count, 'worker')} would land {count(len(order), 'task')} on {site.branch}:"
     for wave, task in order:
         yield f"  wave {wave}  {task.id}: {task.spec.title}" + (f" (held: {task.hold})" if task.hold else "")
+    if config.oracle and config.oracle.tasks:
+        yield "  and a task for each way in which the oracle's cases fail"
     commands = {"setup": config.workers.setup, "check": config.gate.check, "gate": config.gate.command}
     yield from ("", *(f"{name}: {shell_text(command)}" for name, command in commands.items() if command))
     if first := next((task for _, task in order if task.stage is Stage.DO and not task.hold), None):
