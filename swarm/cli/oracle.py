@@ -1,28 +1,52 @@
 """`swarm oracle`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 app = typer.Typer(help="Compare a candidate with a reference, case by case.", no_args_is_help=True)
 
+Cases = Annotated[
+    list[str] | None, typer.Argument(metavar="[CASE]...", help="Files, folders or patterns. Without any, all cases.")
+]
+
+
+def _share(text: str) -> float:
+    from swarm.core.model import fraction
+
+    try:
+        return fraction(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _duration(text: str) -> float:
+    from swarm.core.model import seconds
+
+    try:
+        return seconds(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
 
 @app.command()
 def run(
-    cases: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[CASE]...", help="Files, folders or patterns. Without any, all cases."),
+    cases: Cases = None,
+    sample: Annotated[
+        float | None, typer.Option(metavar="SHARE", parser=_share, help="Only so many, such as 5%; fixed for a task.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every case's result as one JSON document.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="First forget all cached results, the gate's too.")] = False,
 ) -> None:
     """Compare the candidate with the reference in the current working tree."""
     import json
-    from pathlib import Path
 
     from swarm.oracle.working_tree import compare_here
+    from swarm.ui.bar import progress_bar
 
-    report = compare_here(Path.cwd(), cases or (), fresh=fresh)
+    with progress_bar() as progress:
+        report = compare_here(Path.cwd(), cases or (), fresh=fresh, share=sample, progress=progress)
     typer.echo(json.dumps(report.document()) if as_json else report.summary())
     if not report.ok:
         raise typer.Exit(1)
@@ -41,3 +65,146 @@ def status(
 
     found = scores(Project.here())
     emit(found) if as_json else say(*table(found, everything))
+
+
+@app.command()
+def record(
+    cases: Cases = None,
+    candidate: Annotated[bool, typer.Option("--candidate", help="Take what the candidate does as right.")] = False,
+) -> None:
+    """Write the reference's results to the folder oracle.expected."""
+    from swarm.core.oracle import Status
+    from swarm.core.oracle_report import Report
+    from swarm.core.text import count
+    from swarm.oracle import recording
+    from swarm.oracle.workbench import workbench
+    from swarm.ui.bar import progress_bar
+    from swarm.ui.terminal import say
+
+    with progress_bar() as progress, workbench(Path.cwd(), progress) as bench:
+        results = recording.record(bench, bench.choose(Path.cwd(), cases or ()), candidate=candidate)
+    report = Report(results, bench.suite.cases)
+    say(f"Recorded {count(report.total(Status.PASS), 'case')} in {bench.oracle.expected}/", *report.skips())
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+@app.command()
+def fuzz(
+    number: Annotated[int, typer.Option("--count", "-n", metavar="N", min=1, max=10**12, help="Seeds to try.")] = 100,
+    seed: Annotated[int | None, typer.Option(min=0, help="The first seed. By default, a random one.")] = None,
+    name: Annotated[str | None, typer.Option(metavar="PATH", help="Of a new case, with {seed} in it.")] = None,
+) -> None:
+    """Generate cases with oracle.generate, and keep those that show a new signature."""
+    import random
+
+    from swarm.core.oracle import Status
+    from swarm.core.text import count
+    from swarm.oracle.fuzzing import Fuzzer
+    from swarm.oracle.workbench import workbench
+    from swarm.ui.bar import progress_bar
+    from swarm.ui.terminal import say
+
+    first, found = random.randrange(10**9) if seed is None else seed, 0
+    with progress_bar() as progress, workbench(Path.cwd(), progress) as bench:
+        fuzzer = Fuzzer(bench, name)
+        for group in fuzzer.finds(range(first, first + number)):
+            found += 1
+            say(f"ERROR {group.reason} (kept as {group.cases[0]})", *(f"  {line}" for line in group.detail))
+    passed, failed, skipped = (fuzzer.tally.statuses[status] for status in (Status.PASS, Status.FAIL, Status.SKIP))
+    barren = f", {fuzzer.tally.barren} gave no case" if fuzzer.tally.barren else ""
+    say(
+        f"Seeds {first} to {first + number - 1}: {passed} passed, {failed} failed, {skipped} skipped{barren}; "
+        + count(found, "new signature")
+    )
+    if found or not passed + failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def reduce(
+    case: Annotated[str, typer.Argument(metavar="CASE", help="A failing case.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default, NAME-reduced beside the case.")
+    ] = None,
+    lines: Annotated[bool, typer.Option("--lines", help="Only remove lines, even if C-Vise is installed.")] = False,
+    limit: Annotated[
+        float | None, typer.Option(metavar="DURATION", parser=_duration, help="Then keep the smallest so far.")
+    ] = None,
+) -> None:
+    """Shrink a failing case while its signature stays and the reference still accepts it."""
+    import os
+    import shutil
+
+    from swarm.core.errors import SwarmError
+    from swarm.core.text import listing
+    from swarm.oracle import reduction
+    from swarm.oracle.workbench import workbench
+    from swarm.ui.bar import progress_bar
+    from swarm.ui.terminal import say
+
+    with progress_bar() as progress, workbench(Path.cwd(), progress) as bench:
+        if len(chosen := bench.choose(Path.cwd(), [case])) > 1:
+            raise SwarmError(f"{case} names several cases: {listing(chosen)}", "Name one.")
+        original = bench.root / chosen[0]
+        output = output or original.with_stem(f"{original.stem}-reduced")
+        if output.is_dir() or not os.access(output.parent, os.W_OK):
+            raise SwarmError(f"cannot write {output}", "Name a file in a folder that exists, with --output.")
+        reduced = reduction.reduce(bench, chosen[0], lines=lines, limit=limit)
+    before = original.stat().st_size
+    output.write_bytes(reduced.text)
+    shutil.copymode(original, output)
+    early = "" if reduced.complete else ", stopped early"
+    say(
+        f"{os.path.relpath(output)}: {len(reduced.text)} bytes, from {before}, by {reduced.tool}{early}",
+        f"ERROR {reduced.signature}",
+    )
+
+
+@app.command()
+def bisect(
+    command: Annotated[
+        str,
+        typer.Argument(
+            metavar="COMMAND",
+            help="Builds the units listed in the file $SWARM_UNITS with the candidate and the rest with the reference, "
+            "then runs the result.",
+        ),
+    ],
+    units: Annotated[list[str], typer.Argument(metavar="UNIT...", help="`-` reads them from stdin, one a line.")],
+    timeout: Annotated[
+        float | None, typer.Option(metavar="DURATION", parser=_duration, help="For one run. Default: gate.timeout.")
+    ] = None,
+    tasks: Annotated[bool, typer.Option(help="File a task for each finding.")] = True,
+) -> None:
+    """Find each unit, or set of units, that breaks a build of many, and file a task for it."""
+    import sys
+
+    from swarm.control.project import Project
+    from swarm.core.errors import SwarmError
+    from swarm.core.oracle_bisect import task_for
+    from swarm.core.text import count, listing, shell_text
+    from swarm.oracle.bisection import Bisection
+    from swarm.oracle.workbench import workbench
+    from swarm.ui.bar import progress_bar
+    from swarm.ui.terminal import say
+
+    units = list(dict.fromkeys(filter(None, sys.stdin.read().splitlines() if units == ["-"] else units)))
+    if not units or any("\n" in unit for unit in units):
+        raise SwarmError("there is no unit, or one has a line break in its name", "Give one name for each unit.")
+    found = 0
+    with progress_bar() as progress, workbench(Path.cwd(), progress) as bench:
+        # A task that an agent wrote in its slot would only get its change refused.
+        project = Project.here() if tasks and not bench.loan else None
+        bisection, oracle = Bisection(bench, command, timeout), bench.oracle
+        for culprit in bisection.culprits(units):
+            found += 1
+            say(f"ERROR {culprit.result.reason} ({listing(culprit.units)})", *(f"  {x}" for x in culprit.result.detail))
+            if project:
+                spec = task_for(culprit, command, shell_text(oracle.build or ""), oracle.rules)
+                known = project.picture().state.tasks.values()
+                same = next((task.id for task in known if task.spec.title == spec.title and not task.finished), None)
+                say(f"  already filed as {same}" if same else f"  filed as {project.add(spec)[0]}")
+    say(f"{count(len(units), 'unit')}: {count(found, 'finding')} in {count(bisection.mixes, 'mixed build')}")
+    if found:
+        raise typer.Exit(1)

@@ -1,12 +1,12 @@
 """The oracle's verdict on a case, from what the reference and the candidate did."""
 
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import zip_longest
 
-from swarm.core.oracle_outcome import KEPT, Ending, Outcome
+from swarm.core.oracle_difference import SAME, Difference, first_difference, lines_of
+from swarm.core.oracle_outcome import KEPT, STDOUT, Ending, Outcome, Rules
 from swarm.core.oracle_signature import first_error, signature
 from swarm.core.text import clip, one_line, printable
 
@@ -15,6 +15,7 @@ _CRASHES = {
     for number in (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)
 }
 _WIDTH = 120
+_PLAIN = Rules()
 
 
 class Status(StrEnum):
@@ -54,6 +55,8 @@ def skipped(reference: Outcome) -> CaseResult:
             reason = "the reference gave two different results"
         case Ending.TIMEOUT | Ending.LINGERED | Ending.FLOODED:
             reason = "the reference did not finish within oracle.timeout"
+        case Ending.UNRECORDED:
+            reason = "oracle.expected holds no result"
         case Ending.EXITED:
             reason = f"the reference exited with {reference.code}"
     return CaseResult(Status.SKIP, reason)
@@ -65,55 +68,45 @@ def unbuilt(how: str, output: str) -> CaseResult:
     return CaseResult(Status.FAIL, signature("build failed", first_error(output)), (f"oracle.build {how}", *lines))
 
 
-def compare(case: str, reference: Outcome, candidate: Outcome) -> CaseResult:
+def compare(
+    case: str, reference: Outcome, candidate: Outcome, rules: Rules = _PLAIN, difference: Difference | None = None
+) -> CaseResult:
+    """`difference` is what the whole outputs show, where the rules need a look at them."""
     if not reference.answered:
         return skipped(reference)
-    if candidate.agrees(reference):
+    difference = difference or _early_difference(reference, candidate)
+    same_exit = rules.same_exit(reference, candidate)
+    if same_exit and difference == SAME:
         return PASSED
     # What a program had printed when it was cut off is a matter of timing, so it is left out of the signature.
     match candidate.ending:
-        case Ending.TIMEOUT | Ending.UNSTABLE:
+        case Ending.TIMEOUT | Ending.UNSTABLE | Ending.UNRECORDED:
             return CaseResult(Status.FAIL, "timeout", ("still running after oracle.timeout",))
         case Ending.LINGERED:
             return CaseResult(Status.FAIL, "left a process running", ("it held the output open until oracle.timeout",))
         case Ending.FLOODED:
-            return CaseResult(Status.FAIL, "too much output", tuple(_difference(reference, candidate)))
+            return CaseResult(Status.FAIL, "too much output", difference.lines)
         case Ending.EXITED:
-            return _mismatch(case, reference, candidate)
+            return _mismatch(case, reference, candidate, same_exit, difference)
 
 
-def _mismatch(case: str, reference: Outcome, candidate: Outcome) -> CaseResult:
+def _mismatch(case: str, reference: Outcome, candidate: Outcome, same_exit: bool, difference: Difference) -> CaseResult:
     message = first_error(candidate.stderr, ignore=set(printable(reference.stderr).splitlines()))
     detail = [f"stderr: {one_line(message)}"] if message else []
     kind = "wrong output"
-    if candidate.code != reference.code:
+    if not same_exit:
         kind = f"crash ({_CRASHES[candidate.code]})" if candidate.code in _CRASHES else "wrong exit code"
         detail.append(f"exit code {candidate.code}, expected {reference.code}")
         # It may be the reference that is wrong, such as an interpreter that cannot find its script.
         if reference.code and (said := first_error(reference.stderr)):
             detail.append(f"the reference's stderr: {one_line(said)}")
-    return CaseResult(Status.FAIL, signature(kind, message, case), (*detail, *_difference(reference, candidate)))
+    return CaseResult(Status.FAIL, signature(kind, message or difference.message, case), (*detail, *difference.lines))
 
 
-def _difference(reference: Outcome, candidate: Outcome) -> Iterable[str]:
+def _early_difference(reference: Outcome, candidate: Outcome) -> Difference:
+    """What the start of stdout shows."""
     if reference.digest == candidate.digest:
-        return ()
-    pairs = zip_longest(_lines(reference.stdout), _lines(candidate.stdout), fillvalue="")
-    for number, (expected, actual) in enumerate(pairs, 1):
-        if expected != actual:
-            column = next(at for at, (one, other) in enumerate(zip_longest(expected, actual)) if one != other)
-            start = max(0, column - _WIDTH // 2)
-            return (f"stdout line {number}: expected {_quote(expected, start)}, got {_quote(actual, start)}",)
-    return (f"stdout differs after its first {KEPT} bytes: {candidate.size} bytes, expected {reference.size}",)
-
-
-def _lines(text: str) -> list[str]:
-    *whole, last = text.split("\n")
-    return [line + "\n" for line in whole] + [last]
-
-
-def _quote(line: str, start: int) -> str:
-    # repr shows what would otherwise be invisible: a missing newline, a trailing space, a control character.
-    if not line:
-        return "nothing"
-    return ("…" if start else "") + repr(line[start : start + _WIDTH]) + ("…" if line[start + _WIDTH :] else "")
+        return SAME
+    line = first_difference(STDOUT, lines_of(reference.stdout), lines_of(candidate.stdout))
+    late = f"the output differs after its first {KEPT} bytes: {candidate.size} bytes, expected {reference.size}"
+    return Difference((line or late,))

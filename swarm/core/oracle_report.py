@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from swarm.core.oracle import Results, Status, having
+from swarm.core.oracle import CaseResult, Results, Status, having
+from swarm.core.oracle_outcome import STDERR, STDOUT, Outcome
 from swarm.core.oracle_suite import File
-from swarm.core.text import count, listing, one_line
+from swarm.core.text import count, listing, one_line, printable
 
 MOST_LINES = 40
 
@@ -25,6 +26,7 @@ class Group:
 class Report:
     results: Results
     files: Mapping[str, File]
+    log: str = ""  # The path of a file that tells all about each failure.
 
     def total(self, status: Status) -> int:
         return len(having(status, self.results))
@@ -58,13 +60,18 @@ class Report:
     def summary(self) -> str:
         passed, failed, skipped = (self.total(status) for status in (Status.PASS, Status.FAIL, Status.SKIP))
         head = f"{count(len(self.results), 'case')}: {passed} passed, {failed} failed, {skipped} skipped"
-        foot = [
+        foot = self.skips()
+        if not passed and not failed:
+            foot.append("Nothing was compared, because the reference answered no case.")
+        if self.log:
+            foot.append(f"Full log: {self.log}")
+        return "\n".join([head, *self._failures(MOST_LINES - 1 - len(foot)), *foot])
+
+    def skips(self) -> list[str]:
+        return [
             f"SKIP {group.reason} ({count(len(group.cases), 'case')}): {listing(group.cases, 3)}"
             for group in self.groups(Status.SKIP)
         ]
-        if not passed and not failed:
-            foot.append("Nothing was compared, because the reference answered no case.")
-        return "\n".join([head, *self._failures(MOST_LINES - 1 - len(foot)), *foot])
 
     def feedback(self) -> str:
         """For a doer whose change broke all of these cases."""
@@ -93,3 +100,13 @@ class Report:
         if len(shown) < len(groups):
             lines.append(f"… and {len(groups) - len(shown)} more signatures; --json lists them all")
         return lines
+
+
+def log_entry(case: str, result: CaseResult, outcomes: Mapping[str, Outcome]) -> str:
+    """All that is known of one failure. Only its first line starts with ERROR, so that grep finds each case once."""
+    lines = [f"ERROR {one_line(case, 1000)}: {result.reason}", *(f"  {line}" for line in result.detail)]
+    for who, outcome in outcomes.items():
+        for name, text in ((STDOUT, outcome.stdout), (STDERR, outcome.stderr)):
+            if text:
+                lines += [f"  the {who}'s {name}:", *(f"    {line}" for line in printable(text).splitlines())]
+    return "\n".join(lines) + "\n"

@@ -1,5 +1,6 @@
 """The cases of one tree, and the files that the reference's results depend on."""
 
+import math
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping
@@ -12,7 +13,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.model import Command
 from swarm.core.oracle_config import OracleConfig
 from swarm.core.patterns import matcher
-from swarm.core.text import listing, one_line, shell_text
+from swarm.core.text import digest, listing, one_line, shell_text
 
 _REDIRECTION = re.compile(r">+&?\s*[^\s;&|()]*")  # What a command writes to is no input of it.
 _PROGRAM = re.compile(r"(^|[;&|(\n])\s*[\w+.-]+(?=\s)")  # Found on PATH, even if the tree has a folder `cc`.
@@ -27,21 +28,25 @@ class File:
 @dataclass(frozen=True)
 class Suite:
     cases: Mapping[str, File]
-    inputs: Mapping[str, File]  # What the reference's command names in the tree.
+    inputs: Mapping[str, File]  # What the reference's results depend on in the tree.
     reference: str  # A key that changes with anything, apart from the case, that the reference is known to depend on.
 
 
 def cases_among(paths: Iterable[str], oracle: OracleConfig) -> list[str]:
-    return sorted(filter(matcher(oracle.cases), paths))
+    return sorted(path for path in filter(matcher(oracle.cases), paths) if not _is_recording(path, oracle))
+
+
+def _is_recording(path: str, oracle: OracleConfig) -> bool:
+    return oracle.expected is not None and path.startswith(f"{oracle.expected}/")
 
 
 def no_cases(oracle: OracleConfig, where: str, fix: str) -> SwarmError:
     return SwarmError(f"{CONFIG_FILE}: oracle.cases ({listing(oracle.cases)}) matches no file {where}", fix)
 
 
-def words(command: Command, *, programs: bool = True) -> set[str]:
+def words(command: Command | None, *, programs: bool = True) -> set[str]:
     """Whatever in a command could name a file that it reads or a program that it runs."""
-    text = _REDIRECTION.sub(" ", shell_text(command))
+    text = _REDIRECTION.sub(" ", shell_text(command or ""))
     text = text if programs else _PROGRAM.sub(" ", text)
     found = set(re.split(r"""[\s"'`;&|<()=:,]+""", text))
     with suppress(ValueError):
@@ -50,16 +55,48 @@ def words(command: Command, *, programs: bool = True) -> set[str]:
 
 
 def inputs_among(paths: Iterable[str], oracle: OracleConfig) -> list[str]:
-    """The files that the reference's command names, and those in the folders that it names."""
-    named = words(oracle.reference, programs=False)
+    """The declared ones, the recordings, and the files and folders that `reference` and `compare` name."""
+    named = words(oracle.reference, programs=False) | words(oracle.compare, programs=False)
     folders = tuple(f"{word}/" for word in named)
-    return sorted(path for path in paths if path in named or path.startswith(folders))
+    return sorted(path for path in paths if path in named or path.startswith(folders) or _is_declared(path, oracle))
+
+
+def _is_declared(path: str, oracle: OracleConfig) -> bool:
+    return _is_recording(path, oracle) or (bool(oracle.inputs) and matcher(oracle.inputs)(path))
 
 
 def changed_reference(base: Suite, changed: Suite, oracle: OracleConfig) -> list[str]:
     """Once landed, an edit to these would decide which cases count. One that the candidate names too is its own."""
-    guarded = words(oracle.reference) - words(oracle.candidate)
-    return [path for path, file in base.inputs.items() if path in guarded and changed.inputs.get(path) != file]
+    named = (words(oracle.reference) | words(oracle.compare)) - words(oracle.candidate)
+    # A new case may bring its recording along.
+    new = tuple(f"{oracle.expected}/{case}/" for case in changed.cases.keys() - base.cases.keys())
+    return sorted(
+        path
+        for path in base.inputs.keys() | changed.inputs.keys()
+        if changed.inputs.get(path) != base.inputs.get(path)
+        and ((path in named and path in base.inputs) or _is_declared(path, oracle))
+        and not path.startswith(new)
+    )
+
+
+def sample(cases: Collection[str], share: float, seed: str) -> list[str]:
+    """At least one case. A case that is added displaces at most one other."""
+    ranked = sorted(cases, key=lambda case: digest(seed, case))
+    return sorted(ranked[: max(1, math.ceil(round(share * len(cases), 6)))])
+
+
+def name_for_seeds(oracle: OracleConfig) -> str:
+    """A path, with `{seed}` in it, that `cases` matches if its patterns are of the usual kinds."""
+    for pattern in oracle.cases:
+        path = pattern.strip("/").replace("**/", "").replace("**", "*")
+        start, _, end = (path if "*" in path else f"{path}/*").rpartition("*")
+        name = f"{start.replace('*', 'fuzz')}fuzz-{{seed}}{end}"
+        if not re.search(r"[?\[!]", name) and cases_among([name.replace("{seed}", "1")], oracle):
+            return name
+    raise SwarmError(
+        f"oracle.cases ({listing(oracle.cases)}) does not tell what to call a new case",
+        "Give a path that it matches, such as --name 'cases/fuzz-{seed}.c'.",
+    )
 
 
 def chosen(cases: Collection[str], names: Mapping[str, str]) -> list[str]:

@@ -59,7 +59,10 @@ def for_doer(state: State, task: Task, config: Config, conflicts: Sequence[str])
     ]
     checks = [f"`{shell_text(command)}`" for command in (gate.check, spec.verify, gate.command) if command]
     if config.oracle:
-        checks.append("`swarm oracle run`: no case that passes now may fail afterwards")
+        checks.append(
+            "`swarm oracle run`: no case that passes now may fail afterwards. While you work, name cases after it, "
+            'or add `--sample 5%`. If your shell does not find `swarm`, it is at "$SWARM_BIN"'
+        )
     checks += (
         f"`{shell_text(m.command)}`: its number may not get worse, and {m.direction} is better" for m in gate.metrics
     )

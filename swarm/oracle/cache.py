@@ -1,12 +1,15 @@
-"""What the oracle remembers between runs. Only swarm writes here; a sandboxed command cannot even read it.
+"""What the oracle remembers between runs. Only swarm writes here; a sandboxed candidate cannot even read it.
 
 Each entry is a file that is replaced whole, so readers need no lock. One that is missing or damaged is computed again.
 """
 
+import io
 import os
 import shutil
+import tempfile
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +20,7 @@ from swarm.core.oracle import CaseResult, Results
 from swarm.core.oracle_outcome import Outcome
 from swarm.core.oracle_suite import Suite
 from swarm.core.text import digest
+from swarm.oracle.outputs import Outputs
 
 T = TypeVar("T")
 
@@ -28,17 +32,32 @@ _KEPT_TREES = 256
 
 
 class Cache:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, lent: Path | None = None) -> None:
+        """`lent` holds further results of the same reference, which are only read."""
+        self._lent = lent
         self._folder = folder / "oracle"
-        self._references = self._folder / f"references-{__version__}"
+        self.references = self._folder / f"references-{__version__}"
         self._trees = self._folder / f"trees-{__version__}"
         self._merging = threading.Lock()
 
     def reference(self, suite: Suite, case: str) -> Outcome | None:
-        return _load(self._entry(suite, case), _OUTCOME)
+        name = _entry(suite, case)
+        outcome = _load(f"{self.references}/{suite.reference}/{name}", _OUTCOME)
+        outcome = outcome or (_load(f"{self._lent}/{name}", _OUTCOME) if self._lent else None)
+        return None if outcome and outcome.parts and not self.outputs(suite).hold(outcome) else outcome
+
+    def outputs(self, suite: Suite) -> Outputs:
+        return Outputs(self.references / suite.reference, *filter(None, [self._lent]))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder that is hidden from sandboxed commands, as the cache is."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self._folder, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
 
     def keep_reference(self, suite: Suite, case: str, outcome: Outcome) -> None:
-        _save(self._entry(suite, case), _OUTCOME.dump_json(outcome))
+        _save(self.references / suite.reference / _entry(suite, case), _OUTCOME.dump_json(outcome))
 
     def results(self, key: str) -> dict[str, CaseResult]:
         return {os.fsdecode(case): result for case, result in (_load(self._trees / key, _RESULTS) or {}).items()}
@@ -52,8 +71,8 @@ class Cache:
 
     def prune(self, in_use: Suite) -> None:
         with suppress(OSError):
-            os.utime(self._references / in_use.reference)
-        for folder, kept in ((self._references, _KEPT_REFERENCES), (self._trees, _KEPT_TREES)):
+            os.utime(self.references / in_use.reference)
+        for folder, kept in ((self.references, _KEPT_REFERENCES), (self._trees, _KEPT_TREES)):
             # Another process may be pruning too.
             with suppress(OSError):
                 for old in sorted(folder.iterdir(), key=lambda entry: entry.stat().st_mtime)[:-kept]:
@@ -62,13 +81,15 @@ class Cache:
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _entry(self, suite: Suite, case: str) -> Path:
-        return self._references.joinpath(suite.reference, digest(case, suite.cases[case].content))
+
+def _entry(suite: Suite, case: str) -> str:
+    return digest(case, suite.cases[case].content)
 
 
-def _load(path: Path, shape: TypeAdapter[T]) -> T | None:
+def _load(path: Path | str, shape: TypeAdapter[T]) -> T | None:
     try:
-        return shape.validate_json(path.read_bytes())
+        with io.FileIO(path) as file:
+            return shape.validate_json(file.readall())
     except (OSError, ValidationError):
         return None
 

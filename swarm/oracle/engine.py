@@ -6,8 +6,8 @@ sandbox. So a candidate can neither read the answers nor write them, and forging
 
 import os
 import stat
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -19,24 +19,29 @@ from swarm.core.config import CONFIG_FILE
 from swarm.core.errors import SwarmError
 from swarm.core.job import JobResult, Step, Stop
 from swarm.core.model import Command, argv
-from swarm.core.oracle import CaseResult, compare, skipped, unbuilt
+from swarm.core.oracle import PASSED, CaseResult, compare, skipped, unbuilt
 from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_outcome import KEPT, Outcome
+from swarm.core.oracle_difference import Difference, ruling
+from swarm.core.oracle_outcome import Outcome, Rules
 from swarm.core.oracle_suite import Suite
 from swarm.core.text import last_line, one_line, shell_text
 from swarm.oracle import shard
 from swarm.oracle.cache import Cache
+from swarm.oracle.outputs import Outputs
 from swarm.process.cases import cores
 
 BUILD = "oracle.build"
+MOST_STDERR = 64 << 20
 _REFERENCE = "oracle.reference"
 _CANDIDATE = "oracle.candidate"
-_RESULTS_FILE = "oracle.jsonl"
+_COMPARE = "oracle.compare"
 _RECORD = TypeAdapter(tuple[int, Outcome])
-_LONGEST_RECORD = 16 * KEPT
-_SPARE_STDOUT = 1 << 20
-_MOST_STDERR = 64 << 20
+_LONGEST_RECORD = 8 << 20
+_SPARE_OUTPUT = 1 << 20
 _PROBES = 3
+_STAY_INSIDE = "The oracle's commands should write only to $TMPDIR and the tree."
+
+Log = Callable[[str, CaseResult, Outcome, Outcome], None]  # A failing case, then the reference and the candidate on it.
 
 
 class Venue(Protocol):
@@ -64,11 +69,14 @@ class Incomplete(SwarmError):
 class Expected:
     suite: Suite
     outcomes: Mapping[str, Outcome]  # Without their text, which is read from the cache when a case fails.
+    venue: Venue
 
 
 class Engine:
-    def __init__(self, oracle: OracleConfig, cache: Cache, *, build_timeout: float, shard_timeout: float) -> None:
-        self._oracle, self._cache = oracle, cache
+    def __init__(
+        self, oracle: OracleConfig, cache: Cache, *, build_timeout: float, shard_timeout: float, log: Log | None = None
+    ) -> None:
+        self._oracle, self._rules, self._cache, self._log = oracle, oracle.rules, cache, log
         self._shard_timeout = shard_timeout
         self._build = (Step(name=BUILD, argv=argv(oracle.build), timeout=build_timeout),) if oracle.build else ()
 
@@ -76,34 +84,46 @@ class Engine:
         """What the reference does on `cases`. It runs in `venue`, which holds `suite`, for those not in the cache."""
         known = await run_sync(lambda: dict(self._cached(suite, cases)))
         if missing := tuple(case for case in cases if case not in known):
-            plan = replace(self._plan(venue, self._oracle.reference, missing), twice=True)
+            plan = self.plan(venue, self._oracle.reference, missing)
+            plan = replace(plan, twice=True, recordings=self._oracle.expected)
             try:
-                await self._run(venue, _REFERENCE, plan, self._build)
+                await self._run(venue, _REFERENCE, plan, self._build if self._oracle.reference else ())
             except Unbuilt as failure:
                 await self._probe(venue, suite, replace(plan, cases=missing[:_PROBES]), failure)
                 raise
             fresh = await run_sync(lambda: dict(self._keep(suite, plan)))
             await run_sync(self._check_started, suite, fresh, "")
             known |= fresh
-        return Expected(suite, known)
+        return Expected(suite, known, venue)
 
     async def compare(self, venue: Venue, expected: Expected) -> dict[str, CaseResult]:
         results = {case: skipped(outcome) for case, outcome in expected.outcomes.items() if not outcome.answered}
         if cases := tuple(case for case in expected.outcomes if case not in results):
             # One limit for all cases, so that the plan tells nothing of any one answer.
-            most = 2 * max(expected.outcomes[case].size for case in cases) + _SPARE_STDOUT
-            plan = self._plan(venue, self._oracle.candidate, cases)
-            plan = replace(plan, most_stdout=most, most_stderr=_MOST_STDERR)
+            most = 2 * max(expected.outcomes[case].size for case in cases) + _SPARE_OUTPUT
+            plan = replace(self.plan(venue, self._oracle.candidate, cases), most=most, most_stderr=MOST_STDERR)
             await self._run(venue, _CANDIDATE, plan, self._build)
-            results |= await run_sync(lambda: dict(self._verdicts(expected, plan)))
+            if self._rules.compare:
+                results |= await self._ruled_verdicts(expected, plan)
+            else:
+                results |= await run_sync(lambda: dict(self._verdicts(expected, plan)))
         return results
 
-    def _plan(self, venue: Venue, command: Command, cases: tuple[str, ...]) -> shard.Plan:
-        jobs = min(cores(), len(cases))
-        return shard.Plan(argv(command), cases, self._oracle.timeout, jobs, str(venue.exchange / _RESULTS_FILE))
+    def plan(self, venue: Venue, command: Command | None, cases: tuple[str, ...]) -> shard.Plan:
+        words, jobs = argv(command) if command else (), min(self._oracle.jobs or cores(), len(cases))
+        return shard.Plan(words, cases, self._oracle.timeout, jobs, str(venue.exchange), self._rules)
 
-    async def _run(self, venue: Venue, name: str, plan: shard.Plan, build: tuple[Step, ...]) -> None:
-        step = Step(name=name, argv=shard.command(plan), stdin=plan.encode(), timeout=self._shard_timeout)
+    async def observe(self, venue: Venue, name: str, plan: shard.Plan) -> Iterator[tuple[str, Outcome]]:
+        """Runs a plan, after the build, and caches nothing. Whole outputs stay in the venue's exchange folder."""
+        await self._run(venue, name, plan, self._build)
+        return _outcomes(plan)
+
+    async def _run(
+        self, venue: Venue, name: str, plan: shard.Plan, build: tuple[Step, ...], readable: tuple[str, ...] = ()
+    ) -> None:
+        step = Step(
+            name=name, argv=shard.command(plan), stdin=plan.encode(), timeout=self._shard_timeout, readable=readable
+        )
         result = await venue.run((*build, step))
         if result.exit.ok:
             return
@@ -136,7 +156,7 @@ class Engine:
             f"{CONFIG_FILE}: {_REFERENCE} could not start: on {one_line(unstarted)} it exited with {outcome.code}"
             + f": {last_line(outcome.stderr)}".rstrip(": ")
             + note,
-            f"Install what it runs, or correct it: {one_line(shell_text(self._oracle.reference))}",
+            f"Install what it runs, or correct it: {one_line(shell_text(self._oracle.reference or ''))}",
         )
 
     def _cached(self, suite: Suite, cases: Collection[str]) -> Iterator[tuple[str, Outcome]]:
@@ -147,15 +167,74 @@ class Engine:
     def _keep(self, suite: Suite, plan: shard.Plan) -> Iterator[tuple[str, Outcome]]:
         for case, outcome in _outcomes(plan):
             if outcome.lasting:
+                if outcome.parts:
+                    _take(self._cache.outputs(suite), plan, outcome)
                 self._cache.keep_reference(suite, case, outcome)
             yield case, outcome if outcome.unstarted else outcome.without_text()
 
     def _verdicts(self, expected: Expected, plan: shard.Plan) -> Iterator[tuple[str, CaseResult]]:
-        for case, outcome in _outcomes(plan):
-            reference = expected.outcomes[case]
-            if not outcome.agrees(reference) and (whole := self._cache.reference(expected.suite, case)):
-                reference = replace(reference, stdout=whole.stdout, stderr=whole.stderr)
-            yield case, compare(case, reference, outcome)
+        with ExitStack() as stack:
+            actual = Outputs(stack.enter_context(self._cache.scratch())) if self._rules.whole else Outputs()
+            for case, outcome in _outcomes(plan):
+                reference, difference = expected.outcomes[case], None
+                if self._rules.need_look(reference, outcome):
+                    _take(actual, plan, outcome)
+                    both = self._cache.outputs(expected.suite) + actual
+                    difference = both.difference(reference, outcome, self._rules.tolerance)
+                    actual.discard(outcome)
+                yield case, self._verdict(expected, case, outcome, difference)
+
+    async def _ruled_verdicts(self, expected: Expected, plan: shard.Plan) -> dict[str, CaseResult]:
+        """`oracle.compare` runs where the reference did, so that a change cannot bring its own."""
+        results: dict[str, CaseResult] = {}
+        disputed: dict[str, Outcome] = {}
+        places: list[dict[str, str]] = []
+
+        def sort_out(scratch: Path) -> None:
+            actual = Outputs(scratch)
+            both = self._cache.outputs(expected.suite) + actual
+            for case, outcome in _outcomes(plan):
+                if self._rules.need_look(expected.outcomes[case], outcome):
+                    _take(actual, plan, outcome)
+                    places.append(both.present(expected.outcomes[case], outcome, scratch / str(len(places))))
+                    actual.discard(outcome)
+                    disputed[case] = outcome
+                else:
+                    results[case] = self._verdict(expected, case, outcome, None)
+
+        def decide(asked: shard.Plan) -> None:
+            for case, said in _outcomes(asked):
+                if said.unstarted:
+                    raise SwarmError(
+                        f"{CONFIG_FILE}: {_COMPARE} could not start: {last_line(said.stderr) or said.code}",
+                        "Install what it runs, or correct it.",
+                    )
+                results[case] = self._verdict(expected, case, disputed[case], ruling(said))
+
+        with self._cache.scratch() as scratch:
+            await run_sync(sort_out, scratch)
+            if disputed:
+                asked = self.plan(expected.venue, self._oracle.compare, tuple(disputed))
+                asked = replace(asked, rules=Rules(), env=tuple(places))
+                await self._run(expected.venue, _COMPARE, asked, self._build, readable=(str(scratch),))
+                await run_sync(decide, asked)
+        return results
+
+    def _verdict(self, expected: Expected, case: str, outcome: Outcome, difference: Difference | None) -> CaseResult:
+        reference = expected.outcomes[case]
+        if self._rules.identical(reference, outcome):
+            return PASSED
+        if whole := self._cache.reference(expected.suite, case):
+            reference = replace(reference, stdout=whole.stdout, stderr=whole.stderr)
+        result = compare(case, reference, outcome, self._rules, difference)
+        if self._log and result.signature:
+            self._log(case, result, reference, outcome)
+        return result
+
+
+def _take(outputs: Outputs, plan: shard.Plan, outcome: Outcome) -> None:
+    if not outputs.take(Path(plan.folder), outcome):
+        raise Incomplete("the output of a case was lost", _STAY_INSIDE)
 
 
 def _outcomes(plan: shard.Plan) -> Iterator[tuple[str, Outcome]]:
@@ -170,5 +249,5 @@ def _outcomes(plan: shard.Plan) -> Iterator[tuple[str, Outcome]]:
     if waiting:
         raise Incomplete(
             f"the results of {len(waiting)} of {len(plan.cases)} cases were lost",
-            "The oracle's commands should write only to $TMPDIR and the tree.",
+            _STAY_INSIDE,
         )

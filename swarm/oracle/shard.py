@@ -4,99 +4,101 @@ It runs beside the candidate's code, so it is told nothing of what is expected a
 down what happened. Its plan comes on stdin. It imports no pydantic, to start quickly.
 """
 
-import itertools
 import json
 import os
-import re
-import shutil
-import signal
 import sys
 import tempfile
 import threading
-from dataclasses import asdict, dataclass, replace
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from swarm.core.oracle_outcome import Capture, Ending, Folders, Outcome
+from swarm.core.oracle_outcome import Ending, Outcome, Rules
+from swarm.oracle.launch import program, unwind_on_signals
+from swarm.oracle.outputs import Outputs
+from swarm.oracle.runner import Runner
 from swarm.process.cases import Pool
+
+TICKS = "SWARM_TICKS"  # If it is set, the shard prints `DONE/TOTAL` now and then.
+_TICK = 0.1
+_UNRECORDED = Outcome(Ending.UNRECORDED, 0, "", 0, "", "")
 
 
 @dataclass(frozen=True)
 class Plan:
-    argv: tuple[str, ...]
-    cases: tuple[str, ...]  # Relative to the working directory.
+    argv: tuple[str, ...]  # Empty if there are only recordings.
+    cases: tuple[str, ...]  # Relative to the working directory, or absolute.
     timeout: float
     jobs: int
-    results: str  # Gets a JSON line for each case, in any order: its place in `cases`, and its Outcome.
+    folder: str  # Gets the results, and the whole outputs.
+    rules: Rules
+    env: tuple[Mapping[str, str], ...] = ()  # Further variables, for each case.
+    recordings: str | None = None  # A case that has one in this folder is not run.
     twice: bool = False
-    most_stdout: int | None = None
+    most: int | None = None  # Bytes of compared output.
     most_stderr: int | None = None
 
+    @property
+    def results(self) -> Path:
+        """Gets a JSON line for each case, in any order: its place in `cases`, and its Outcome."""
+        return Path(self.folder, "oracle.jsonl")
+
     def encode(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self, default=vars)
 
 
 def command(plan: Plan) -> tuple[str, ...]:
-    """Starts a shard that imports what this process does, and never from the tree, which may hold a `swarm`.
-
-    The plan's own command is on the line too, for the log, and because a sandbox shows what a line names in /tmp.
-    """
-    folders = [str(Path(__file__).parents[2]), *(entry for entry in sys.path if Path(entry).is_absolute())]
-    start = f"import sys; sys.path += sys.argv[-1].split(':'); from {__name__} import main; main()"
-    return (sys.executable, "-I", "-S", "-c", start, *plan.argv, ":".join(folders))
+    """The plan's commands are on the line too, for the log, and because a sandbox shows what a line names in /tmp."""
+    return program(__name__, *plan.argv, *plan.rules.compare)
 
 
 class _Shard:
     def __init__(self, plan: Plan, scratch: str, results: TextIO) -> None:
-        self._plan, self._scratch, self._results = plan, Path(scratch), results
-        self._root, self._env = str(Path.cwd()), dict(os.environb)
+        self._plan, self._results = plan, results
+        self._ticks, self._ticked, self._done = os.environ.pop(TICKS, None), 0.0, 0
         self._pool = Pool(plan.jobs)
-        self._numbers = itertools.count()
+        self._runner = Runner(self._pool, scratch, Outputs(Path(plan.folder)), plan.rules, plan.timeout)
         self._writing = threading.Lock()
-        tmp, root = (re.escape(os.fsencode(folder)) for folder in (scratch, self._root))
-        self._folders = Folders({tmp + rb"/\d\d\d\d\d\d\d\d": b"<tmp>", root: b"<root>"})
 
     def run(self) -> None:
+        self._tick()
         self._pool.each(range(len(self._plan.cases)), self._record)
 
     def _record(self, place: int) -> None:
-        outcome = self._run_once(self._plan.cases[place])
-        if self._plan.twice and outcome.answered:
-            again = self._run_once(self._plan.cases[place])
-            if not again.lasting:
-                outcome = again
-            elif not again.agrees(outcome):
-                outcome = replace(outcome, ending=Ending.UNSTABLE)
-        line = json.dumps([place, outcome.fields()])
+        line = json.dumps([place, self._outcome(place).fields()])
         with self._writing:
             self._results.write(line + "\n")
+            self._done += 1
+            self._tick()
 
-    def _run_once(self, case: str) -> Outcome:
-        plan = self._plan
-        tmp = self._scratch / f"{next(self._numbers):08}"
-        tmp.mkdir(parents=True)
-        env = self._env | {b"SWARM_CASE": os.fsencode(f"{self._root}/{case}"), b"TMPDIR": bytes(tmp)}
-        outcome = self._pool.run(
-            plan.argv, env, plan.timeout, Capture(self._folders, plan.most_stdout, plan.most_stderr)
-        )
-        try:
-            tmp.rmdir()
-        except OSError:
-            shutil.rmtree(tmp, ignore_errors=True)
-        return outcome
+    def _outcome(self, place: int) -> Outcome:
+        plan, case = self._plan, self._plan.cases[place]
+        if plan.recordings and (recording := Path(plan.recordings, case)).is_dir():
+            return self._runner.replay(recording)
+        if not plan.argv:
+            return _UNRECORDED
+        env = plan.env[place] if plan.env else None
+        outcome = self._runner.run(plan.argv, case, env, most=plan.most, most_stderr=plan.most_stderr)
+        return self._runner.confirmed(plan.argv, case, outcome) if plan.twice else outcome
+
+    def _tick(self) -> None:
+        if self._ticks and time.monotonic() - self._ticked > _TICK:
+            self._ticked = time.monotonic()
+            print(f"{self._done}/{len(self._plan.cases)}", flush=True)
 
 
 def main() -> None:
-    # Unwinding ends the cases, which have their own process groups and so do not get the signal.
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    plan = Plan(**json.load(sys.stdin))
+    unwind_on_signals()
+    given = json.load(sys.stdin)
+    plan = Plan(**given | {"rules": Rules(**given["rules"])})
     try:
         # The build may have left something under this name.
-        Path(plan.results).unlink(missing_ok=True)
+        plan.results.unlink(missing_ok=True)
         with (
             tempfile.TemporaryDirectory(prefix="cases-", ignore_cleanup_errors=True) as scratch,
-            Path(plan.results).open("x") as results,
+            plan.results.open("x") as results,
         ):
             _Shard(plan, os.path.realpath(scratch), results).run()
     except OSError as error:

@@ -1,10 +1,11 @@
 """Finding the cases and the reference's inputs, in a commit or in the working tree."""
 
 import hashlib
+import io
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from swarm.core.oracle_suite import File, Suite, cases_among, inputs_among, word
 from swarm.core.text import digest
 from swarm.git.repository import Repository
 
+GATE = "gate"
 _LINK = b"120000"
 _CHUNK = 1 << 16
 
@@ -29,7 +31,7 @@ def in_commit(repo: Repository, commit: str, oracle: OracleConfig) -> Suite:
                 links.add(os.fsdecode(name))
     cases, inputs = cases_among(files, oracle), inputs_among(files, oracle)
     files.update(_followed(repo, commit, sorted(links.intersection([*cases, *inputs]))))
-    return _suite("gate", oracle, {path: files[path] for path in cases}, {path: files[path] for path in inputs})
+    return _suite(GATE, oracle, {path: files[path] for path in cases}, {path: files[path] for path in inputs})
 
 
 def in_working_tree(repo: Repository, oracle: OracleConfig) -> Suite:
@@ -39,12 +41,12 @@ def in_working_tree(repo: Repository, oracle: OracleConfig) -> Suite:
     return _suite(
         "working tree",
         oracle,
-        dict(_read(repo.root, cases_among(paths, oracle))),
-        dict(_read(repo.root, inputs_among(paths, oracle))),
+        dict(_read(repo, cases_among(paths, oracle))),
+        dict(_read(repo, inputs_among(paths, oracle))),
     )
 
 
-def installed(command: Command) -> list[tuple[str, int, int]]:
+def installed(command: Command | None) -> list[tuple[str, int, int]]:
     """The programs and files outside the tree that a command names, in a form that changes when they are upgraded."""
     found = []
     for word in sorted(words(command)):
@@ -56,7 +58,12 @@ def installed(command: Command) -> list[tuple[str, int, int]]:
 
 
 def _suite(origin: str, oracle: OracleConfig, cases: dict[str, File], inputs: dict[str, File]) -> Suite:
-    return Suite(cases, inputs, digest(origin, oracle.reference, oracle.build, installed(oracle.reference), inputs))
+    return Suite(cases, inputs, reference_key(origin, oracle, inputs))
+
+
+def reference_key(origin: str, oracle: OracleConfig, inputs: Mapping[str, File]) -> str:
+    programs = installed(oracle.reference), installed(oracle.compare)
+    return digest(origin, oracle.reference, oracle.expected, oracle.build, oracle.rules, programs, inputs)
 
 
 def _followed(repo: Repository, commit: str, links: list[str]) -> Iterator[tuple[str, File]]:
@@ -76,11 +83,16 @@ def _followed(repo: Repository, commit: str, links: list[str]) -> Iterator[tuple
                 pass
 
 
-def _read(root: Path, paths: list[str]) -> Iterator[tuple[str, File]]:
+def _read(repo: Repository, paths: list[str]) -> Iterator[tuple[str, File]]:
+    """Hashes as git does, so that a case has one name in the cache, whether it is in a commit or not."""
     for path in paths:
         # Git also lists deleted files, submodules and links that lead nowhere.
-        with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError), (root / path).open("rb", 0) as file:
-            content = hashlib.sha256()
+        with (
+            suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError),
+            io.FileIO(f"{repo.root}/{path}") as file,
+        ):
+            size = os.fstat(file.fileno()).st_size
+            content = hashlib.new(repo.objects.algorithm, b"blob %d\0" % size)
             while chunk := file.read(_CHUNK):
                 content.update(chunk)
-            yield path, File(content.hexdigest(), file.tell())
+            yield path, File(content.hexdigest(), size)

@@ -16,7 +16,8 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
 
-from swarm.core.oracle_outcome import Capture, Ending, Outcome
+from swarm.core.oracle_capture import Capture
+from swarm.core.oracle_outcome import Ending
 
 T = TypeVar("T")
 
@@ -111,15 +112,20 @@ class Pool:
                 self._stopped = True
                 raise
 
-    def run(self, argv: Sequence[str], env: Mapping[bytes, bytes], timeout: float, capture: Capture) -> Outcome:
-        """TMPDIR in `env` must be this run's alone: it marks the processes that leave the group."""
+    def run(
+        self, argv: Sequence[str], env: Mapping[bytes, bytes], timeout: float, capture: Capture
+    ) -> tuple[Ending, int]:
+        """Returns how it ended, and its exit code.
+
+        TMPDIR in `env` must be this run's alone: it marks the processes that leave the group.
+        """
         try:
             child = _Child(argv, env)
         except OSError as error:
             if error.errno not in _SHELL_CODES:
                 raise
             capture.stderr(os.fsencode(f"{argv[0]}: {error.strerror}"))
-            return capture.outcome(Ending.EXITED, _SHELL_CODES[error.errno])
+            return Ending.EXITED, _SHELL_CODES[error.errno]
         ending = None
         try:
             ending = self._follow(child, time.monotonic() + timeout, capture)
@@ -127,7 +133,7 @@ class Pool:
             code = child.end()
             if ending is not Ending.EXITED:
                 _end_strays(os.fsdecode(env[b"TMPDIR"]))
-        return capture.outcome(ending, code)
+        return ending, code
 
     def _follow(self, child: _Child, deadline: float, capture: Capture) -> Ending:
         sinks = {child.stdout: capture.stdout, child.stderr: capture.stderr}

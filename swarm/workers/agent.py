@@ -14,6 +14,7 @@ from swarm.core.job import SETUP, Job, JobResult, Step, Stop
 from swarm.core.prompts import render
 from swarm.core.task import Role, Task
 from swarm.core.text import clip
+from swarm.oracle.loan import lend
 from swarm.runtimes.protocol import Request
 from swarm.runtimes.registry import runtime
 from swarm.runtimes.report import REPORT_FILE, with_report
@@ -71,7 +72,7 @@ class Assignment:
             "feedback": task.feedback
         }
         inputs = {**job.inputs, **launch.files, TASK_FILE: json.dumps(told, ensure_ascii=False)}
-        return job.but(steps=(step,), inputs=inputs, outputs=(REPORT_FILE,))
+        return lend(job.but(steps=(step,), inputs=inputs, outputs=(REPORT_FILE,)), slot)
 
     async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
         reader = runtime(self.agent.runtime).reader()

@@ -47,6 +47,9 @@ def withheld(repo: Repository, commit: str, oracle: OracleConfig | None) -> With
     blobs = {os.fsdecode(name): facts.split()[2].decode() for facts, _, name in entries if b" blob " in facts}
     if not (paths := held_out(cases_among(blobs, oracle), oracle)):
         return Withheld()
+    if oracle.expected:
+        recordings = tuple(f"{oracle.expected}/{case}/" for case in paths)
+        paths |= {path for path in blobs if path.startswith(recordings)}
     note = repo.objects.make("blob", _NOTE)
     repo.objects.store([note])
     # A visible file with the same content has the same id.

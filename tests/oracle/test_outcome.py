@@ -3,19 +3,20 @@ import hashlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm.core.oracle_outcome import KEPT, Capture, Ending, Folders
+from swarm.core.oracle_capture import LONGEST_LINE, Capture, Folders, Stream
+from swarm.core.oracle_outcome import KEPT, Ending
 
 FOLDERS = Folders({rb"/w/tree/tmp/\d\d": b"<tmp>", rb"/w/tree": b"<root>"})
 PIECES = st.lists(st.sampled_from([b"/w", b"/tree", b"/w/tree", b"/tmp/", b"/w/tree/tmp/12", b"4", b"\xff", b"\n"]))
 
 
-def captured(*chunks, stderr=()):
-    capture = Capture(FOLDERS, None, None)
+def captured(*chunks, stderr=(), normalize=()):
+    capture = Capture(FOLDERS, {"stdout": Stream(FOLDERS, normalize)})
     for chunk in chunks:
         capture.stdout(chunk)
     for chunk in stderr:
         capture.stderr(chunk)
-    return capture.outcome(Ending.EXITED, 0)
+    return capture.outcome(Ending.EXITED, 0, whole=True)
 
 
 def test_folders_that_differ_between_slots_get_fixed_names():
@@ -23,15 +24,24 @@ def test_folders_that_differ_between_slots_get_fixed_names():
     assert (outcome.stdout, outcome.stderr) == ("<root>/a.c <tmp>/a.o", "<root>/a.c:1")
 
 
-@given(PIECES.map(b"".join), st.integers(1, 40))
-def test_the_outcome_does_not_depend_on_how_the_pipe_cuts_the_output(data, size):
-    assert captured(*(data[at : at + size] for at in range(0, len(data), size))) == captured(data)
+@given(PIECES.map(b"".join), st.integers(1, 40), st.sampled_from([(), [("^4+", "N"), ("e$", "")]]))
+def test_the_outcome_does_not_depend_on_how_the_pipe_cuts_the_output(data, size, normalize):
+    chunks = (data[at : at + size] for at in range(0, len(data), size))
+    assert captured(*chunks, normalize=normalize) == captured(data, normalize=normalize)
+
+
+def test_lines_are_normalized_in_order_and_an_endless_one_in_fixed_pieces():
+    rules = [(r"^debug.*\n", ""), (r"\d+ms", "T"), ("^x", "y")]
+    assert captured(b"debug 1\ntook 12", b"3ms\n\xff 4ms", normalize=rules).stdout == "took T\n\\xff T"
+    endless = b"x" * (3 * LONGEST_LINE)
+    pieces = captured(endless[:70_000], endless[70_000:], normalize=rules)
+    assert pieces == captured((b"y" + endless[: LONGEST_LINE - 1]) * 3)
 
 
 def test_all_of_a_long_output_counts_and_little_of_it_is_kept():
     chunks = [b"x" * 65536] * 20 + [b"y"]
     outcome = captured(*chunks)
-    assert outcome.digest == hashlib.sha256(b"".join(chunks)).hexdigest()
+    assert outcome.parts == (("stdout", hashlib.sha256(b"".join(chunks)).hexdigest()),)
     assert (outcome.size, len(outcome.stdout)) == (20 * 65536 + 1, KEPT)
 
 

@@ -5,7 +5,8 @@ import threading
 import psutil
 import pytest
 
-from swarm.core.oracle_outcome import Capture, Ending, Folders
+from swarm.core.oracle_capture import Capture, Folders, Stream
+from swarm.core.oracle_outcome import Ending
 from swarm.process.cases import Pool
 
 from support.scratch import wait_for
@@ -13,7 +14,9 @@ from support.scratch import wait_for
 
 def run(pool, argv, folder, timeout=30):
     env = {b"PATH": os.defpath.encode(), b"TMPDIR": bytes(folder)}
-    return pool.run(argv, env, timeout, Capture(Folders({b"/nowhere": b""}), None, None))
+    folders = Folders({b"/nowhere": b""})
+    capture = Capture(folders, {"stdout": Stream(folders)})
+    return capture.outcome(*pool.run(argv, env, timeout, capture))
 
 
 def gone(pid):

@@ -1,0 +1,28 @@
+"""A progress bar, for people only: a pipe gets nothing, and neither does an agent that has a terminal."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int | None], None] | None]:
+    if not sys.stderr.isatty() or "SWARM_TASK" in os.environ:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[count]}"), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+
+        def show(name: str, done: int, total: int | None) -> None:
+            if total is None:
+                for old in bar.task_ids:
+                    bar.remove_task(old)
+                bar.add_task(name, total=None, count="")
+            else:
+                bar.update(bar.task_ids[0], completed=done, total=total, count=f"{done}/{total}")
+
+        yield show
