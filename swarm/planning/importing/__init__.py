@@ -1,0 +1,1 @@
+"""Turning another tool's backlog into task files."""

@@ -1,0 +1,95 @@
+"""An import from start to end: read all, decide all, and only then write."""
+
+import secrets
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from swarm.core.errors import SwarmError
+from swarm.core.task import Spec, Task
+from swarm.planning.importing import origins
+from swarm.planning.importing.linking import link
+from swarm.planning.importing.naming import find_origin
+from swarm.planning.importing.plan import Here, Outcome, Plan, plan
+from swarm.planning.importing.reading import locate, name_of, read_source
+from swarm.planning.importing.record import MEND
+from swarm.project.task_file import LARGEST, render_task
+from swarm.project.task_folder import TaskFolder, is_task_file
+from swarm.project.text_file import create, decode, read_bytes
+
+
+@dataclass(frozen=True)
+class Report:
+    source: str
+    format: str
+    dry_run: bool
+    tasks: list[Outcome]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Importer:
+    root: Path
+    folder: TaskFolder
+    tasks: Mapping[str, Task]  # The ledger's, with the files that it has not taken in yet.
+    landed: Collection[str] = ()  # The ids in the target's trailers.
+
+    def run(self, path: Path, parallel: bool = False, dry_run: bool = False) -> Report:
+        path, root = locate(path), self.root.resolve()
+        name = name_of(path, root)
+        if path.is_relative_to(self.folder.path.resolve()) and (path.is_dir() or is_task_file(path.name)):
+            raise SwarmError(
+                f"{name}: is in the tasks folder, where each Markdown file is a task already",
+                "Move it out, or set `repo.tasks` in swarm.toml to another folder.",
+            )
+        source = read_source(path, root)
+        linked, here = link(source, parallel), self._here()
+        gone = {each.path for each in here.origins if not (root / each.path).exists()}
+        origin = find_origin(here.origins, name, source, linked, gone)
+        moved = [f"taken for the backlog that was imported from {origin.path}"] if origin.path != name else []
+        decided = plan(linked, origin.but(path=name), here)
+        if not dry_run and decided.after.tasks:
+            self._write(decided, here, origin)
+        return Report(name, source.format, dry_run, decided.outcomes, moved + decided.warnings)
+
+    def _here(self) -> Here:
+        scan = self.folder.scan()
+        if scan.problems:  # A file that does not parse hides its id, and may be one that was imported.
+            raise SwarmError("\n".join(error.problem for error in list(scan.problems.values())[:20]), MEND)
+        return Here(
+            files={spec.id.casefold(): spec for spec in scan.specs},
+            tasks={id.casefold(): task for id, task in self.tasks.items()},
+            landed={id.casefold() for id in self.landed},
+            origins=origins.load(self.folder.path),
+            text_of=cache(self._text_of),
+            # In a folder without tasks, the fresh id is the bare one. `naming` decides whether it is free.
+            slug=TaskFolder(self.folder.path, ".none").fresh_id,
+        )
+
+    def _text_of(self, spec: Spec) -> str:
+        return decode(read_bytes(self.root / str(spec.file), LARGEST), str(spec.file), LARGEST)
+
+    def _write(self, decided: Plan, here: Here, before: origins.Origin) -> None:
+        def record(origin: origins.Origin) -> None:
+            found = [origin if each is before else each for each in here.origins]
+            _replace(self.folder.path / origins.FILE, origins.render(found if origin in found else [*found, origin]))
+
+        if decided.during != before:
+            record(decided.during)
+        for spec in decided.writes:
+            old = here.files.get(spec.id.casefold())
+            if not old:
+                self.folder.add(spec)
+            elif self._text_of(old) == here.text_of(old):
+                _replace(self.root / str(old.file), render_task(spec))
+            else:
+                raise SwarmError(f"{old.file}: was edited during the import", "Run this again to import the rest.")
+        if decided.after != decided.during:
+            record(decided.after)
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.resolve().with_name(f".swarm-{secrets.token_hex(8)}.tmp")
+    create(draft, text)
+    draft.replace(path.resolve())
