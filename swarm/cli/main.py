@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from swarm import __version__
-from swarm.cli import look, oracle, people, run, setup, task
+from swarm.cli import importing, look, oracle, people, run, setup, task
 from swarm.core.errors import FAULTS
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 for commands in (setup, run, look, people):
     app.add_typer(commands.app)
+task.app.command("import")(importing.import_tasks)
 app.add_typer(task.app, name="task")
 app.add_typer(oracle.app, name="oracle")
 
