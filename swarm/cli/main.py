@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from swarm import __version__
-from swarm.cli import importing, look, oracle, people, run, setup, task
+from swarm.cli import importing, look, loops, oracle, people, run, setup, task
 from swarm.core.errors import FAULTS
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (setup, run, look, people):
+for commands in (setup, run, loops, look, people):
     app.add_typer(commands.app)
 task.app.command("import")(importing.import_tasks)
 app.add_typer(task.app, name="task")

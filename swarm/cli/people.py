@@ -8,49 +8,50 @@ import typer
 from swarm.cli.options import Json, TaskId
 
 if TYPE_CHECKING:
+    from swarm.control.project import Project
     from swarm.core.state import State
 
 app = typer.Typer()
 
 
-def decide(decision: Callable[["State"], None]) -> None:
-    from swarm.control.project import Project
+def conclude(project: "Project", said: list[str]) -> None:
     from swarm.ui.terminal import say
 
+    say(*said, *([] if project.daemon() else ["Next: `swarm up`"]))
+
+
+def decide(decision: Callable[["State"], None]) -> None:
+    from swarm.control.project import Project
+
     project = Project.here()
-    say(*project.decide(decision))
-    if not project.daemon():
-        say("Next: `swarm up`")
+    conclude(project, project.decide(decision))
 
 
 @app.command()
 def inbox(as_json: Json = False) -> None:
     """Show what waits for you."""
+    from swarm.control.history import held
     from swarm.control.project import Project
-    from swarm.control.status import overview
-    from swarm.ui.reports import remedy
+    from swarm.ui import reports
     from swarm.ui.terminal import emit, say
 
-    held = [task for task in overview(Project.here()).tasks if task.hold]
-    if as_json:
-        emit({"tasks": held})
-    else:
-        say(
-            "\n\n".join(f"{t.id} ({t.hold}): {t.reason}\n  Next: {remedy(t)}" for t in held) or "Nothing waits for you."
-        )
+    waiting = held(Project.here())
+    emit({"tasks": waiting}) if as_json else say(*reports.inbox(waiting))
 
 
 @app.command()
 def approve(id: TaskId) -> None:
-    """Let a change that waits for approval go to the gate."""
-    from swarm.core import decisions
+    """Accept a change or a proposal that waits for you."""
+    from swarm.control import steering
+    from swarm.control.project import Project
 
-    decide(lambda state: decisions.approve(state, id))
+    project = Project.here()
+    conclude(project, steering.approve(project, id))
 
 
 @app.command()
 def reject(id: TaskId, why: Annotated[str, typer.Option("-m", "--message", help="What must change.")]) -> None:
-    """Send a change that waits for approval back to its doer."""
+    """Send a change or a proposal back, with your reason."""
     from swarm.core import decisions
 
     decide(lambda state: decisions.reject(state, id, why))
@@ -70,3 +71,23 @@ def resume() -> None:
     from swarm.core import pauses
 
     decide(pauses.resume)
+
+
+@app.command()
+def lessons(
+    remove: Annotated[str | None, typer.Option(metavar="ID", help="Remove the lesson from this task.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List what landed tasks have taught later doers."""
+    from swarm.control.project import Project
+    from swarm.core import decisions
+    from swarm.ui.terminal import emit, say
+
+    project = Project.here()
+    if remove:
+        project.decide(lambda state: decisions.forget_lesson(state, remove))
+    found = project.ledger.read().meta.lessons
+    if as_json:
+        emit({"lessons": [{"task": id, "text": text} for id, text in found.items()]})
+    else:
+        say(*[f"{id}: {text}" for id, text in found.items()] or ["There are no lessons."])

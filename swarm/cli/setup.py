@@ -13,15 +13,22 @@ app = typer.Typer()
 
 
 @app.command()
-def init() -> None:
+def init(
+    harness: Annotated[bool, typer.Option("--harness", help="Add a task that makes it ready for agents.")] = False,
+) -> None:
     """Write swarm.toml and the tasks folder. Never overwrites."""
     from swarm.git.repository import Repository
     from swarm.project.init import initialise
     from swarm.ui.terminal import say
 
     repo = Repository.find(Path.cwd())
-    done = initialise(repo.root, repo.default_branch(), repo.tracked())
+    done = initialise(repo.root, repo.default_branch(), repo.tracked(), harness)
     say(*(f"Created {name}" for name in done.created), *done.notes)
+    if harness:
+        from swarm.control import adding
+        from swarm.control.project import Project
+
+        say(f"Added the task {adding.harness(Project(repo))}")
     commit = "" if repo.resolve("HEAD") else "make a first commit, "
     say(f'Next: read swarm.toml, {commit}run `swarm task add "TITLE"`, then `swarm up`')
 

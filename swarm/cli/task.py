@@ -1,12 +1,13 @@
 """`swarm task`."""
 
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from swarm.cli.options import Json, TaskId
-from swarm.cli.people import decide
+from swarm.cli.people import conclude, decide
 
 app = typer.Typer(help="Add, list and steer tasks.", no_args_is_help=True)
 
@@ -25,9 +26,11 @@ def add(
         list[str] | None, typer.Option(metavar="PATTERN", help="The change must stay inside it. Repeatable.")
     ] = None,
     verify: Annotated[str | None, typer.Option(metavar="COMMAND", help="Must pass on the change.")] = None,
+    from_changes: Annotated[bool, typer.Option("--from-changes", help="Start from your uncommitted work.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write a task file."""
+    from swarm.control.adding import uncommitted
     from swarm.control.project import Project
     from swarm.core.errors import SwarmError
     from swarm.core.task import Spec
@@ -45,8 +48,10 @@ def add(
         paths=tuple(path or ()),
         verify=verify,
     )
-    id, file = Project.here().add(spec)
-    emit({"id": id, "file": str(file)}) if as_json else say(f"Added {id}, as {file}")
+    project = Project.here()
+    id, file = project.add(spec, partial(uncommitted, project) if from_changes else None)
+    note = "\nIt has a copy of your edits. It cannot land while they are in its way: stash or drop yours then."
+    emit({"id": id, "file": str(file)}) if as_json else say(f"Added {id}, as {file}" + note * from_changes)
 
 
 @app.command("list")
@@ -79,16 +84,59 @@ def show(id: TaskId, as_json: Json = False) -> None:
 
 
 @app.command()
-def retry(id: TaskId) -> None:
+def graph(
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="As a flowchart.")] = False, as_json: Json = False
+) -> None:
+    """Show the open tasks in waves, and the critical path."""
+    from swarm.control.project import Project
+    from swarm.core.graph import critical_path, waves
+    from swarm.ui import plans
+    from swarm.ui.terminal import emit, say
+
+    tasks = sorted(Project.here().picture().state.tasks.items())
+    specs = {id: task.spec.but(depends_on=task.prerequisites) for id, task in tasks if not task.finished}
+    if as_json:
+        emit({"waves": waves(specs), "critical_path": critical_path(specs)})
+    else:
+        say(*plans.mermaid(specs) if mermaid else plans.waves(specs))
+
+
+@app.command()
+def retry(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    all_held: Annotated[bool, typer.Option("--all-held", help="Every task that is held for a failure.")] = False,
+    note: Annotated[str, typer.Option("-m", "--message", metavar="NOTE", help="For the next run.")] = "",
+    from_run: Annotated[int | None, typer.Option(metavar="N", min=1, help="Go back to that run's work.")] = None,
+) -> None:
     """Give a held or cancelled task fresh attempts."""
+    from swarm.control import steering
+    from swarm.control.project import Project
+
+    if bool(id) == all_held or (all_held and from_run):
+        raise typer.BadParameter("give either an ID, with --from-run if you like, or --all-held")
+    project = Project.here()
+    conclude(project, steering.retry(project, id, note, from_run))
+
+
+@app.command()
+def close(id: TaskId) -> None:
+    """Call a task done, with no commit."""
     from swarm.core import decisions
 
-    decide(lambda state: decisions.retry(state, id))
+    decide(lambda state: decisions.close(state, id))
+
+
+@app.command()
+def wake(id: TaskId) -> None:
+    """End a task's sleep."""
+    from swarm.core import decisions
+
+    decide(lambda state: decisions.wake(state, id))
 
 
 @app.command()
 def cancel(id: TaskId) -> None:
-    """End a task. A run that is under way is stopped, and its work saved."""
+    """End a task, a goal or a loop. A run that is under way is stopped, and its work saved."""
     from swarm.core import decisions
 
     decide(lambda state: decisions.cancel(state, id))
@@ -99,7 +147,6 @@ def revert(id: TaskId) -> None:
     """Take a landed change out again, through the gate."""
     from swarm.control import revert
     from swarm.control.project import Project
-    from swarm.ui.terminal import say
 
     project = Project.here()
-    say(*revert.revert(project, id), *([] if project.daemon() else ["Next: `swarm up`"]))
+    conclude(project, revert.revert(project, id))

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from swarm.control.project import Project
 from swarm.control.status import TaskStatus, task_status
-from swarm.core.task import Run, Spec, Verdict
+from swarm.core.agent import Criterion, Question
+from swarm.core.standing import standing
+from swarm.core.state import State
+from swarm.core.task import Proposal, Run, Spec, Task, Verdict
 
 
 @dataclass(frozen=True)
@@ -16,13 +19,25 @@ class History(TaskStatus):
     feedback: tuple[str, ...]
     answers: tuple[str, ...]
     verdict: Verdict | None
+    criteria: tuple[Criterion, ...]  # The doer's account. The reviewer's is in the verdict.
+    questions: tuple[Question, ...]
+    proposal: Proposal | None
     runs: list[Run]  # With absolute paths to their logs. One that is under way comes last.
 
 
 def history(project: Project, id: str) -> History:
+    state = project.picture().state
+    return _history(project, state, state.find(id))
+
+
+def held(project: Project) -> list[History]:
     state, now = project.picture().state, time.time()
-    task = state.find(id)
-    runs = list(task.runs)
+    tasks = (state.tasks[id] for id in sorted(state.tasks))
+    return [_history(project, state, task) for task in tasks if standing(state, task, project.limits, now).hold]
+
+
+def _history(project: Project, state: State, task: Task) -> History:
+    runs, now = list(task.runs), time.time()
     if lease := state.locks.get(task.id):
         run = Run(role=lease.role, result="running", started=lease.started, log=lease.log, agent=lease.agent)
         runs.append(run.but(seconds=round(now - lease.started, 3), runtime=lease.runtime))
@@ -34,5 +49,8 @@ def history(project: Project, id: str) -> History:
         feedback=task.feedback,
         answers=task.answers,
         verdict=task.verdict,
+        criteria=task.criteria,
+        questions=task.questions,
+        proposal=task.proposal,
         runs=[run.but(log=run.log and str(project.home.logs / run.log)) for run in runs],
     )

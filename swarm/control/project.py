@@ -9,7 +9,7 @@ from typing import Self
 from swarm.core.config import CONFIG_FILE, Config, LimitsConfig, RepoConfig
 from swarm.core.errors import SwarmError
 from swarm.core.state import State
-from swarm.core.task import Spec
+from swarm.core.task import Change, Spec, Task
 from swarm.core.text import listing
 from swarm.daemon import presence
 from swarm.git.repository import Repository
@@ -17,6 +17,7 @@ from swarm.git.target import Target
 from swarm.ledger.ledger import Ledger
 from swarm.planning.intake import Intake, News
 from swarm.project.config_file import load_config
+from swarm.project.task_file import parse_task, render_task
 from swarm.project.task_folder import TaskFolder
 from swarm.workspace.home import Home
 
@@ -100,8 +101,8 @@ class Project:
 
         return self.ledger.update(apply)
 
-    def add(self, spec: Spec) -> tuple[str, Path]:
-        """An empty id is made from the title."""
+    def add(self, spec: Spec, work: Callable[[str], Change] | None = None) -> tuple[str, Path]:
+        """An empty id is made from the title. `work` gives, for the id, saved work to start from."""
         if self.config_problem and (self.repo.root / CONFIG_FILE).exists():
             raise self.config_problem
         state = self.picture().state
@@ -109,4 +110,9 @@ class Project:
             raise SwarmError(f"there is already a task {spec.id}", "Choose another id.")
         needs = tuple(state.find(id).id for id in spec.depends_on)
         id = spec.id or self.folder.fresh_id(spec.title, state.tasks)
-        return id, self.folder.add(spec.but(id=id, depends_on=needs))
+        spec = spec.but(id=id, depends_on=needs)
+        if work:
+            # The ledger first, so that no daemon can start the task without its work.
+            task = Task(spec=parse_task(render_task(spec).encode(), id, id).but(file=None), work=work(id))
+            self.ledger.update(lambda state: state.add(task))
+        return id, self.folder.add(spec)

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from swarm.control.project import Project
-from swarm.core import budget, pauses
+from swarm.core import budget, loops, pauses
 from swarm.core.config import LimitsConfig
 from swarm.core.standing import Status, standing
 from swarm.core.state import GateRun, State
@@ -57,6 +57,13 @@ class QueueStatus:
 
 
 @dataclass(frozen=True)
+class LoopStatus:
+    id: str
+    running: bool
+    text: str
+
+
+@dataclass(frozen=True)
 class Spend:
     usd: float
     unpriced_runs: int
@@ -71,6 +78,7 @@ class Overview:
     tasks: list[TaskStatus]
     workers: list[WorkerStatus]
     queue: QueueStatus
+    loops: list[LoopStatus]
     spend: Spend
     warnings: tuple[str, ...]
 
@@ -87,7 +95,7 @@ def task_status(state: State, task: Task, limits: LimitsConfig, now: float) -> T
         state=stands.status,
         hold=stands.hold,
         reason=stands.reason or None,
-        depends_on=spec.depends_on,
+        depends_on=task.prerequisites,
         attempts=task.attempts,
         commit=task.commit,
         work=task.work.commit if task.work else None,
@@ -124,6 +132,7 @@ def describe(state: State, limits: LimitsConfig, pid: int | None, target: Target
             problem=state.queue.problem,
             flakes=state.queue.flakes,
         ),
+        loops=[LoopStatus(id, not loop.ended, loops.describe(loop)) for id, loop in state.meta.loops.items()],
         spend=Spend(spent.usd, spent.unpriced_runs, budget.total(state.pool, budget.day_of(now)).usd),
         warnings=warnings,
     )

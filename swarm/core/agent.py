@@ -1,11 +1,62 @@
 """What comes back from one run of an agent, whichever CLI it was."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, StrictBool, model_validator
 
-from swarm.core.model import Duration, Model, Strings
+from swarm.core.model import Command, Duration, Model, Patterns, Strings
+from swarm.core.text import printable
+
+
+class _Said(Model):
+    """Part of a report. A bare string stands for its first key."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        given = {next(iter(cls.model_fields)): given} if isinstance(given, str) else given
+        return (
+            {key: value for key, value in cleaned(given).items() if value is not None}
+            if isinstance(given, dict)
+            else given
+        )
+
+
+def cleaned(value: Any, depth: int = 4) -> Any:
+    """Models fill the keys that they have no use for with empty text, which must not count as an answer."""
+    if isinstance(value, str):
+        return printable(value).strip() or None
+    if isinstance(value, list) and depth:
+        return [item for item in (cleaned(each, depth - 1) for each in value) if item is not None]
+    if isinstance(value, dict) and depth:
+        return {key: cleaned(each, depth - 1) for key, each in value.items()}
+    return value
+
+
+class Question(_Said):
+    text: str
+    options: Strings = ()
+
+
+class Criterion(_Said):
+    criterion: str
+    met: StrictBool
+    evidence: str = ""
+
+
+class Proposed(_Said):
+    title: str
+    id: str | None = None
+    body: str = ""
+    acceptance: Strings = ()
+    depends_on: Strings = ()
+    paths: Patterns = ()
+    allow: Patterns = ()
+    verify: Command | None = None
+    priority: Annotated[int, Field(ge=-(10**6), le=10**6)] = 2
 
 
 class Report(Model):
@@ -21,6 +72,15 @@ class Report(Model):
     question: str | None = None
     more: bool | None = None
     sleep: Duration | None = None
+    wake_when: str | None = None
+    criteria: tuple[Criterion, ...] | None = None
+    already_done: bool | None = None
+    needs: Strings | None = None
+    lesson: str | None = None
+    followups: tuple[Proposed, ...] | None = None
+    questions: tuple[Question, ...] | None = None
+    document: str | None = None
+    tasks: tuple[Proposed, ...] | None = None
 
 
 class Usage(Model):

@@ -90,7 +90,7 @@ def allowance(state: State, task: Task, config: Config, caps_itself: bool, now: 
     """None if the runs in flight may use up what is left."""
     limits = config.limits
     own = limits.task_budget_usd - (task.cost_usd or 0) if limits.task_budget_usd else math.inf
-    doers = [lease for lease in state.locks.values() if lease.role is Role.DOER]
+    doers = [lease for lease in state.locks.values() if lease.role.leads]
     left = min((cap - spent for cap, spent in _caps(state.pool, limits, now).values()), default=math.inf)
     if math.isinf(left):
         return Allowance(own if caps_itself and limits.task_budget_usd else None)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from swarm.core.metrics import Metric
-from swarm.core.model import Command, Duration, Model, Pattern, Patterns, Strings, fraction, seconds
+from swarm.core.model import Command, Duration, Model, Pattern, Patterns, Schedule, Strings, fraction, seconds
 from swarm.core.oracle_config import OracleConfig
 
 CONFIG_FILE = "swarm.toml"
@@ -73,7 +73,9 @@ class RoleConfig(Model):
         """A string names a model. A fallback has the role's keys, less those that only suit another CLI."""
         if not isinstance(keys, dict) or "fallback" not in keys:
             return keys
-        own = {key: value for key, value in keys.items() if key not in ("fallback", "escalate")}
+        own = {
+            key: value for key, value in keys.items() if key not in ("fallback", "escalate", "serve", "serve_timeout")
+        }
         portable = {key: own[key] for key in ("timeout", "prompt_file", "mcp") if key in own}
 
         def completed(given: Any) -> Any:
@@ -96,16 +98,27 @@ class DoerConfig(RoleConfig):
     escalate: str | None = None
 
 
+class ReviewerConfig(RoleConfig):
+    serve: Command | None = None
+    serve_timeout: Duration = 120
+
+
+class Feed(Model):
+    command: Command
+    every: Schedule = "10m"
+    timeout: Duration = 600
+
+
 class RolesConfig(Model):
     doer: DoerConfig
-    reviewer: RoleConfig | None = None
+    reviewer: ReviewerConfig | None = None
+    planner: RoleConfig | None = None
+    simplifier: RoleConfig | None = None
 
     def agents(self) -> list[tuple[str, RoleConfig]]:
         """Every agent that may run, by its role."""
-        doer = self.doer
-        doers = [doer, *([doer.but(model=doer.escalate)] if doer.escalate else []), *doer.fallback]
-        reviewers = [self.reviewer, *self.reviewer.fallback] if self.reviewer else []
-        return [*(("doer", agent) for agent in doers), *(("reviewer", agent) for agent in reviewers)]
+        found = [(name, agent) for name, role in self if role for agent in (role, *role.fallback)]
+        return found + [("doer", self.doer.but(model=self.doer.escalate))] * bool(self.doer.escalate)
 
 
 class GateConfig(Model):
@@ -165,6 +178,7 @@ class Config(Model):
     oracle: OracleConfig | None = None
     limits: LimitsConfig = Field(default_factory=LimitsConfig)
     generated: dict[Pattern, Command] = Field(default_factory=dict)
+    intake: tuple[Feed, ...] = ()
     prices: dict[str, Price] = Field(default_factory=dict)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
 

@@ -1,12 +1,14 @@
 """What a person can decide about a task."""
 
-from swarm.core import leases
+from swarm.core import leases, loops, proposals
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
-from swarm.core.lifecycle import MOST_FEEDBACK, advance
+from swarm.core.lifecycle import MOST_FEEDBACK, advance, finish, hold
 from swarm.core.state import State
-from swarm.core.task import Change, Hold, Spec, Stage, Task, Verdict
-from swarm.core.text import clip
+from swarm.core.task import Change, Hold, Source, Spec, Stage, Task, Verdict
+from swarm.core.text import clip, listing
+
+_FOR_A_DECISION = (Hold.QUESTION, Hold.APPROVAL, Hold.PROPOSAL)
 
 
 def _open(state: State, id: str) -> Task:
@@ -19,48 +21,102 @@ def _open(state: State, id: str) -> Task:
 def _held(state: State, id: str, *kinds: Hold) -> Task:
     task = _open(state, id)
     if task.hold not in kinds:
-        raise SwarmError(f"{task.id} is not held for {' or '.join(kinds)}", "`swarm inbox` shows what waits for you.")
+        raise SwarmError(f"{task.id} is not held for {kinds[0]}", "`swarm inbox` shows what waits for you.")
     return task.but(hold=None, reason="")
 
 
 def cancel(state: State, id: str) -> None:
+    """A goal's or a schedule's id ends that, with its open round."""
+    if (loop := state.meta.loops.get(id)) and not loop.ended:
+        loops.end(state, loop, "cancelled", met=True)
+        if loop.latest and not state.tasks[loop.latest].finished and not state.is_landing(loop.latest):
+            cancel(state, loop.latest)
+        return
     task = _open(state, id)
     leases.revoke(state, task.id)
-    state.put(task.but(stage=Stage.CANCELLED, hold=None, reason="", not_before=0))
+    state.put(task.but(stage=Stage.CANCELLED, hold=None, reason="", not_before=0, accepted=False))
     state.say(task.id, "cancelled")
 
 
-def retry(state: State, id: str) -> None:
+def close(state: State, id: str) -> None:
     task = _open(state, id)
-    if not task.hold and task.stage is not Stage.CANCELLED and not task.not_before:
-        raise SwarmError(
-            f"{task.id} has no failure to retry",
-            f"`swarm task show {task.id}` says where it stands.",
-        )
-    stage = Stage.DO if task.stage is Stage.CANCELLED else task.stage
+    leases.revoke(state, task.id)
+    state.put(finish(task.but(accepted=False), None))
+    state.say(task.id, "closed by a person")
+
+
+def failed(state: State) -> list[str]:
+    return [id for id, task in state.tasks.items() if task.hold and task.hold not in _FOR_A_DECISION]
+
+
+def _told(task: Task, note: str) -> Task:
+    return task.but(stage=Stage.DO, feedback=(*task.feedback, clip(note))[-MOST_FEEDBACK:])
+
+
+def retry(state: State, id: str, note: str = "", work: Change | None = None) -> None:
+    task = _open(state, id)
+    if not task.hold and task.stage is not Stage.CANCELLED and not task.not_before and not (note or work):
+        raise SwarmError(f"{task.id} has no failure to retry", f"`swarm task show {task.id}` says where it stands.")
+    if task.origin and task.origin.source is Source.FOLLOWUPS:
+        state.put(hold(task.but(stage=Stage.DO), Hold.PROPOSAL, f"proposes {listing(task.proposed)}"))
+        return
+    leases.revoke(state, task.id)
+    # A new token, so that a run which is still stopping cannot put its work in the place of the chosen one.
+    task = task.but(work=work, token=task.token + 1, stage=Stage.DO, feedback=()) if work else task
+    task = _told(task, f"A note from a person: {note}") if note else task
+    stage = Stage.DO if task.stage is Stage.CANCELLED or task.claims_done else task.stage
     state.put(task.but(stage=stage, hold=None, reason="", not_before=0, attempts=0, doer_runs=0, setbacks={}))
     state.say(task.id, "retried")
 
 
+def wake(state: State, id: str) -> None:
+    task = _open(state, id)
+    if not task.not_before:
+        raise SwarmError(f"{task.id} is not sleeping", f"`swarm task show {task.id}` says where it stands.")
+    state.put(task.but(not_before=0))
+    state.say(task.id, "woken by a person")
+
+
+def woke(state: State, seen: Task, output: str) -> None:
+    task = state.tasks[seen.id]
+    if (task.token, task.not_before) == (seen.token, seen.not_before):
+        state.put(_told(task, f"What you waited for has happened. {clip(output, 2000)}".strip()).but(not_before=0))
+        state.say(task.id, "woke", "its wake_when passes")
+
+
 def approve(state: State, id: str) -> None:
-    task = _held(state, id, Hold.APPROVAL)
-    assert task.work
-    state.put(task.but(approved=task.work.commit))
+    task = _held(state, id, Hold.APPROVAL, Hold.PROPOSAL)
+    if task.proposal:
+        if wrong := next(proposals.faults(state, task.proposal.tasks), None):
+            raise SwarmError(f"the proposal no longer fits: {wrong}", f"Send it back: `swarm reject {task.id} -m WHY`.")
+        state.put(task.but(accepted=True))
+    else:
+        assert task.work
+        state.put(finish(task, None) if task.claims_done else task.but(approved=task.work.commit))
     state.say(task.id, "approved by a person")
 
 
 def reject(state: State, id: str, why: str) -> None:
-    task = _held(state, id, Hold.APPROVAL)
-    feedback = (*task.feedback, f"A person rejected the change: {clip(why)}")[-MOST_FEEDBACK:]
-    state.put(task.but(stage=Stage.DO, feedback=feedback))
+    task = _held(state, id, Hold.APPROVAL, Hold.PROPOSAL)
+    if task.proposal and not task.plans:
+        state.put(task.but(stage=Stage.CANCELLED))
+    else:
+        state.put(_told(task, f"A person rejected the {'proposal' if task.plans else 'change'}: {why}"))
     state.say(task.id, "rejected by a person", why)
 
 
 def answer(state: State, id: str, text: str) -> None:
     question = state.find(id).reason
     task = _held(state, id, Hold.QUESTION)
-    state.put(task.but(answers=(*task.answers, f"Q: {question}\nA: {clip(text)}")))
+    state.put(task.but(answers=(*task.answers, f"Q: {question}\nA: {clip(text)}"), questions=()))
     state.say(task.id, "answered", text)
+
+
+def forget_lesson(state: State, id: str) -> None:
+    if id not in state.meta.lessons:
+        raise SwarmError(f"there is no lesson from {id}", "`swarm lessons` lists them.")
+    state.meta = state.meta.but(lessons={key: text for key, text in state.meta.lessons.items() if key != id})
+    state.say(id, "lesson removed")
 
 
 def submit(state: State, spec: Spec, change: Change, config: Config, now: float) -> None:
@@ -68,8 +124,6 @@ def submit(state: State, spec: Spec, change: Change, config: Config, now: float)
     if spec.id in state.tasks:
         raise SwarmError(f"there is already a task {spec.id}")
     verdict = Verdict(approved=True, change=change.commit, text_digest=spec.text_digest, findings=("By a person.",))
-    state.put(
-        advance(Task(spec=spec, work=change, summary=spec.body, verdict=verdict, approved=change.commit), config, now)
-    )
-    state.meta = state.meta.but(revision=state.meta.revision + 1)
+    task = Task(spec=spec, work=change, summary=spec.body, verdict=verdict, approved=change.commit)
+    state.add(advance(task, config, now))
     state.say(spec.id, "queued", spec.title)

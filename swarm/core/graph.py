@@ -75,3 +75,12 @@ def faults(specs: Mapping[str, Spec]) -> dict[str, str]:
             found |= dict.fromkeys(cycle, f"these tasks depend on each other: {' -> '.join(cycle)}")
             stuck -= set(cycle)
     return found
+
+
+def critical_path(specs: Mapping[str, Spec]) -> list[str]:
+    lengths, dependants = chains(specs), _dependants(specs)
+    path, choices = list[str](), [id for wave in waves(specs)[:1] for id in wave]
+    while choices:
+        path.append(max(sorted(choices), key=lengths.__getitem__))
+        choices = [id for id in dependants.get(path[-1], ()) if id not in path]
+    return path

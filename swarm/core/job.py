@@ -83,6 +83,7 @@ class Exit(Model):
 
 class Snapshot(Model):
     change: Change | None  # None if the tree equals the base's.
+    base: str | None = None
     messages: str = ""  # Of the agent's own commits.
 
 

@@ -8,6 +8,8 @@ from swarm.core.state import GateRun, Member, Pass, Receipt, State
 from swarm.core.task import Hold, Role, Run, Stage, Task
 from swarm.core.text import gist, listing, printable
 
+LESSONS_CAP = 4000  # Characters, since every doer reads them all.
+
 
 def queued(state: State, seen: Task) -> Task | None:
     """The task, if the change that was seen still waits to land."""
@@ -58,7 +60,8 @@ def base_passed(state: State, passed: Pass, flaky: bool) -> None:
 
 def await_approval(state: State, seen: Task, paths: Sequence[str]) -> None:
     if task := queued(state, seen):
-        state.put(hold(task, Hold.APPROVAL, f"it changes {listing(paths)}, which gate.approve lists"))
+        why = "and the task has `approve: true`" if task.spec.approve else "which gate.approve lists"
+        state.put(hold(task, Hold.APPROVAL, f"it changes {listing(paths)}, {why}"))
         state.say(task.id, "held", state.tasks[task.id].reason)
 
 
@@ -87,6 +90,8 @@ def intend(
         if next_role(task, config) is not Role.GATE:
             state.put(task.but(stage=Stage.REVIEW))  # Left here, it would be refused again and again.
             return False
+        if task.spec.approve and task.approved != task.work.commit:
+            return False
         verdict = task.verdict if task.reviewed else None
         text = task.spec.text_digest
         members.append(Member(task=task.id, commit=commit, change=task.work, text_digest=text, verdict=verdict))
@@ -111,7 +116,17 @@ def settle(state: State, moved: bool) -> None:
     for member in receipt.members:
         task = state.tasks[member.task]
         state.put(record(finish(task, member.commit), run))
+        if task.lesson:
+            state.meta = state.meta.but(lessons=_within_cap({**state.meta.lessons, task.id: task.lesson}))
         state.say(task.id, "landed", f"{member.commit[:12]} {task.spec.title}")
+
+
+def _within_cap(lessons: dict[str, str]) -> dict[str, str]:
+    newest = {lesson: id for id, lesson in lessons.items()}
+    kept = [(id, lesson) for id, lesson in lessons.items() if newest[lesson] == id]
+    while sum(len(lesson) for _, lesson in kept) > LESSONS_CAP:
+        kept.pop(0)
+    return dict(kept)
 
 
 def restart(state: State, config: Config, now: float) -> None:
@@ -120,5 +135,7 @@ def restart(state: State, config: Config, now: float) -> None:
     for task in list(state.tasks.values()):
         if task.stage in (Stage.REVIEW, Stage.QUEUE):
             moved = advance(task, config, now)
-            if moved.stage is not task.stage:
+            if task.claims_done and task.hold in (None, Hold.APPROVAL):
+                state.put(advance(task.but(hold=None), config, now))
+            elif moved.stage is not task.stage:
                 state.put(moved.but(hold=None))

@@ -1,7 +1,7 @@
 """One owner: each grant has a higher token, which is checked in the same swap as the write that it guards."""
 
 from swarm.core.state import Lease, State
-from swarm.core.task import Role, Task
+from swarm.core.task import Task
 
 
 def grant(state: State, seen: Task, lease: Lease) -> bool:
@@ -9,8 +9,8 @@ def grant(state: State, seen: Task, lease: Lease) -> bool:
     if state.tasks[seen.id] != seen or seen.id in state.locks:
         return False
     assert lease.token == seen.token + 1
-    runs = seen.doer_runs + (lease.role is Role.DOER)
-    state.put(seen.but(token=lease.token, doer_runs=runs, not_before=0, reason=""))
+    runs = seen.doer_runs + lease.role.leads
+    state.put(seen.but(token=lease.token, doer_runs=runs, not_before=0, wake_when=None, reason=""))
     state.locks[seen.id] = lease
     state.say(seen.id, "started", f"{lease.role} in slot {lease.slot}")
     return True

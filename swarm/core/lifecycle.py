@@ -17,7 +17,13 @@ def backoff(limits: LimitsConfig, failures: int) -> float:
 
 def next_role(task: Task, config: Config) -> Role:
     if task.stage is Stage.DO:
-        return Role.DOER
+        return Role.PLANNER if task.plans else Role.DOER
+    if (
+        config.roles.simplifier
+        and task.work
+        and not (task.claims_done or task.reviewed or task.simplified == task.work.commit)
+    ):
+        return Role.SIMPLIFIER
     if (config.gate.check or task.spec.verify) and task.checked != task.identity:
         return Role.CHECK
     if config.roles.reviewer and not task.reviewed:
@@ -28,7 +34,13 @@ def next_role(task: Task, config: Config) -> Role:
 def advance(task: Task, config: Config, now: float) -> Task:
     """Sends a change on to the first judge that has not passed it."""
     task = task.but(stage=Stage.REVIEW, reason="", not_before=0)
-    return task.but(stage=Stage.QUEUE, queued_at=now) if next_role(task, config) is Role.GATE else task
+    if next_role(task, config) is not Role.GATE:
+        return task
+    if not task.claims_done:
+        return task.but(stage=Stage.QUEUE, queued_at=now)
+    if task.reviewed and not task.spec.approve:
+        return finish(task, None)
+    return hold(task, Hold.APPROVAL, f"its doer says that it is done already: {gist(task.summary)}")
 
 
 def reconsider(task: Task, config: Config, now: float) -> Task:
@@ -71,6 +83,11 @@ def set_back(task: Task, kind: Hold, why: str) -> Task:
 
 def delay(task: Task, until: float) -> Task:
     return task if task.hold else task.but(not_before=until)
+
+
+def wait_after(task: Task, kind: Hold, why: str, config: Config, now: float) -> Task:
+    task = set_back(task, kind, why)
+    return delay(task, now + backoff(config.limits, task.setbacks[kind]))
 
 
 def record(task: Task, run: Run) -> Task:

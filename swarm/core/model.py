@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import datetime
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
@@ -31,6 +32,23 @@ def seconds(value: object) -> float:
     if not 0 < total <= _LONGEST:
         raise ValueError('should be a duration above zero and up to a year, such as 90, "0.5s", "10m" or "2h"')
     return total
+
+
+def next_time(schedule: str, now: float) -> float:
+    """A schedule is a duration, or a cron expression in local time."""
+    if len(schedule.split()) < 5:
+        return now + seconds(schedule)
+    from cronsim import CronSim, CronSimError
+
+    try:
+        return next(CronSim(schedule, datetime.fromtimestamp(now))).timestamp()
+    except (CronSimError, StopIteration) as error:
+        raise ValueError(f'should be a cron expression such as "0 3 * * MON" ({error or "it never matches"})') from None
+
+
+def checked_schedule(value: object) -> str:
+    next_time(str(value), 0)
+    return str(value)
 
 
 def fraction(value: object) -> float:
@@ -66,6 +84,7 @@ def _patterns(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Duration = Annotated[float, BeforeValidator(seconds)]
+Schedule = Annotated[str, BeforeValidator(checked_schedule)]
 Command = Annotated[str | tuple[str, ...], BeforeValidator(_command)]
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Pattern = Annotated[str, AfterValidator(lambda pattern: _patterns((pattern,))[0])]

@@ -6,7 +6,7 @@ from datetime import datetime
 from swarm.core.config import LimitsConfig, RoleConfig
 from swarm.core.lifecycle import backoff, to_doer
 from swarm.core.state import Crash, Lease, Pause, State, Trouble
-from swarm.core.task import Hold, Role, Stage, Task
+from swarm.core.task import Hold, Stage, Task
 from swarm.core.text import gist, one_line, shell_text
 
 MACHINE = "this machine"
@@ -74,7 +74,7 @@ def crashed(state: State, agent: str, lease: Lease, why: str, limits: LimitsConf
     state.pool = state.pool.but(crashes={**state.pool.crashes, agent: streak if own else ()})
     if not own:
         for crash in streak[:-1]:
-            kind = Hold.MACHINE if agent == MACHINE else Hold.ATTEMPTS if crash.role is Role.DOER else Hold.REVIEW
+            kind = Hold.MACHINE if agent == MACHINE else Hold.ATTEMPTS if crash.role.leads else Hold.REVIEW
             state.put(_refund(state.tasks[crash.task], kind, limits))
         pause(state, agent, lease, Trouble.CRASHING, why, limits, now)
     return own

@@ -48,10 +48,12 @@ def for_doer(state: State, task: Task, config: Config, conflicts: Sequence[str])
         f"{done.id}: {done.spec.title}"
         + (f" (commit {done.commit[:12]})" if done.commit else "")
         + (f". {one_line(done.summary, 300)}" if done.summary else "")
-        for done in (state.tasks[id] for id in spec.depends_on[:30])
+        for done in (state.tasks[id] for id in task.prerequisites[:30])
     )
     progress = [
-        task.work and "The work of earlier runs is in your working directory: `git diff HEAD` shows it.",
+        task.work
+        and not task.claims_done
+        and "The work of earlier runs is in your working directory: `git diff HEAD` shows it.",
         conflicts
         and f"It conflicts with what has landed since, in: {listing(conflicts, 50)}. "
         "Resolve each so that both sides' intent survives, and remove the conflict markers.",
@@ -75,6 +77,7 @@ def for_doer(state: State, task: Task, config: Config, conflicts: Sequence[str])
     return _common(task) | {
         "cases": _section("Failing cases", _bullets(spec.cases[:50])),
         "dependencies": _section("What this task builds on", _bullets(landed)),
+        "lessons": _section("Lessons from earlier tasks", _bullets(state.meta.lessons.values())),
         "progress": _section("Progress so far", "\n\n".join(str(part) for part in progress if part)),
         "feedback": _section("What went wrong", clip(_bullets(task.feedback), 24_000)),
         "checks": _bullets(checks),
@@ -86,9 +89,15 @@ def for_reviewer(
     task: Task, diff: str, diff_file: str, justify: Sequence[str], from_base: Sequence[str]
 ) -> dict[str, str]:
     shown = _fenced(printable(diff[:LONGEST_DIFF]).rstrip())
+    if task.claims_done:
+        shown = (
+            "There is none. The doer says that this checkout already does all that the task asks. Check that it does."
+        )
+    claims = (f"{each.criterion}: {'met' if each.met else 'not met'}. {each.evidence}" for each in task.criteria)
     earlier = task.verdict.findings if task.verdict and not task.verdict.approved else ()
     return _common(task) | {
         "diff": shown + (f"\n\nThat is only its start. Read the rest in {diff_file}." * (len(diff) > LONGEST_DIFF)),
+        "claims": _section("What the doer claims, which is no evidence", _bullets(claims)),
         "earlier": _section("Findings on an earlier version", _bullets(earlier)),
         "justify": _section(
             "Reject unless the task justifies the edits to these files", _bullets(map(one_line, justify))
@@ -97,4 +106,25 @@ def for_reviewer(
             "These files instruct agents, so you have them as they were, and only the diff shows their edits",
             _bullets(map(one_line, from_base)),
         ),
+    }
+
+
+def for_planner(state: State, task: Task, bare: bool) -> dict[str, str]:
+    others = sorted(
+        (each for each in state.tasks.values() if not each.proposal and each is not task), key=lambda t: t.finished
+    )
+    listed = (f"{each.id} ({'finished' if each.finished else 'open'}): {each.spec.title}" for each in others[:200])
+    earlier = task.proposal and task.proposal.model_dump_json(exclude_defaults=True)
+    asking = (
+        "Nobody will answer questions. Where the idea is silent, decide, and say so in the document."
+        if task.origin and task.origin.yes
+        else "Ask first about whatever would change the plan and cannot be read from the repository, with options. "
+        "If answers contradict each other or the idea, ask again. Once nothing is open, propose."
+    )
+    start = " The repository is empty. A task that makes its skeleton and test command will go before yours." * bare
+    return _common(task) | {
+        "backlog": _section("Existing tasks, whose ids are taken and which yours may depend on", _bullets(listed)),
+        "earlier": _section("Your last proposal", clip(earlier or "", 40_000)),
+        "feedback": _section("What was wrong with it", _bullets(task.feedback)),
+        "asking": asking + start,
     }

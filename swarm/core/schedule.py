@@ -36,9 +36,14 @@ class Wait:
 
 def agents_for(task: Task, role: Role, config: Config) -> Sequence[RoleConfig | None]:
     """In order of preference."""
-    doer, reviewer = config.roles.doer, config.roles.reviewer
+    roles, doer = config.roles, config.roles.doer
     if role is not Role.DOER:
-        return (reviewer, *reviewer.fallback) if reviewer and role is Role.REVIEWER else (None,)
+        # The doer's prompt_file is for doing.
+        planner = roles.planner or doer.but(
+            prompt_file=None, fallback=[each.but(prompt_file=None) for each in doer.fallback]
+        )
+        agent = {Role.PLANNER: planner, Role.SIMPLIFIER: roles.simplifier, Role.REVIEWER: roles.reviewer}.get(role)
+        return (agent, *agent.fallback) if agent else (None,)
     late = task.attempts >= max(config.limits.attempts - ESCALATED_ATTEMPTS, 1)
     model = (late and doer.escalate) or task.spec.model
     return (doer.but(model=model) if model else doer, *doer.fallback)
@@ -62,7 +67,8 @@ def next_run(
         task
         for task in idle
         if task.stage is Stage.DO
-        and all(state.tasks[needed].stage is Stage.DONE for needed in task.spec.depends_on)
+        and all(state.tasks[needed].stage is Stage.DONE for needed in task.prerequisites)
+        and not task.accepted
         and contested.isdisjoint(task.contested)
         and not budget.task_refusal(task, config.limits)
     )

@@ -30,7 +30,7 @@ def with_dependencies(state: State, ids: Iterable[str]) -> frozenset[str]:
     while todo:
         if (id := todo.pop()) not in found:
             found.add(id)
-            todo += (needed for needed in state.tasks[id].spec.depends_on if not state.tasks[needed].finished)
+            todo += (needed for needed in state.tasks[id].prerequisites if not state.tasks[needed].finished)
     return frozenset(found)
 
 

@@ -43,7 +43,7 @@ def standing(state: State, task: Task, limits: LimitsConfig, now: float) -> Stan
         return Standing(Status.REVIEWING, task.reason)
     if task.id in state.locks:
         return Standing(Status.WORKING)
-    needed = [state.tasks[id] for id in task.spec.depends_on if state.tasks[id].stage is not Stage.DONE]
+    needed = [state.tasks[id] for id in task.prerequisites if state.tasks[id].stage is not Stage.DONE]
     if cancelled := [each.id for each in needed if each.stage is Stage.CANCELLED]:
         return Standing(Status.HELD, f"it depends on {listing(cancelled)}, which was cancelled", Hold.DEPENDENCY)
     if needed:

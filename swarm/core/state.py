@@ -18,12 +18,31 @@ FORMAT = 1
 T = TypeVar("T")
 
 
+class Loop(Model):
+    """A goal, which has `until`, or a schedule, which has `every`."""
+
+    id: str
+    text: str
+    until: str | None = None
+    every: str | None = None
+    max_rounds: int | None = None
+    plan: bool = False
+    yes: bool = False
+    rounds: int = 0
+    latest: str | None = None  # The task of the latest round.
+    next_at: float = 0
+    ended: str | None = None
+    met: bool = False
+
+
 class Meta(Model):
     version: int = FORMAT
     target: str | None = None  # Of the latest daemon.
     first_target: str | None = None  # The default, where the config names none.
     since: dict[str, str] = Field(default_factory=dict)  # Where each target was when swarm first worked on it.
     files: str | None = None  # The stamp of a tasks folder that agrees with the ledger in every way.
+    loops: dict[str, Loop] = Field(default_factory=dict)
+    lessons: dict[str, str] = Field(default_factory=dict)  # By the task that taught each, oldest first.
     revision: int = 0  # Rises whenever a task's spec changes.
 
 
@@ -192,6 +211,10 @@ class State:
 
     def put(self, task: Task) -> None:
         self.tasks[task.id] = task
+
+    def add(self, task: Task) -> None:
+        self.put(task)
+        self.meta = self.meta.but(revision=self.meta.revision + 1)
 
     def find(self, id: str) -> Task:
         if found := self.tasks.get(id) or next((t for t in self.tasks.values() if t.id.lower() == id.lower()), None):

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from swarm.core.agent import Usage
+from swarm.core.agent import Criterion, Question, Usage
 from swarm.core.config import RuntimeName
 from swarm.core.model import Command, Model, Patterns
 from swarm.core.text import digest
@@ -31,6 +31,7 @@ class Spec(Model):
     paths: Patterns = ()
     allow: Patterns = ()
     verify: Command | None = None
+    approve: bool = False
     model: str | None = None
     cases: tuple[str, ...] = ()
     failure: Failure | None = None
@@ -54,6 +55,27 @@ class Verdict(Model):
     change: str
     text_digest: str
     findings: tuple[str, ...] = ()
+    criteria: tuple[Criterion, ...] = ()
+
+
+class Source(StrEnum):
+    PLAN = "plan"
+    FOLLOWUPS = "followups"
+    GOAL = "goal"
+    SCHEDULE = "schedule"
+    INTAKE = "intake"
+
+
+class Origin(Model):
+    """What made a task that has no file."""
+
+    source: Source
+    yes: bool = False  # A plan that asks nothing, and needs no approval.
+
+
+class Proposal(Model):
+    document: str = ""
+    tasks: tuple[Spec, ...]
 
 
 class Stage(StrEnum):
@@ -75,14 +97,26 @@ class Hold(StrEnum):
     MACHINE = "machine"
     QUESTION = "question"
     APPROVAL = "approval"
+    PROPOSAL = "proposal"
     DEPENDENCY = "dependency"
 
 
 class Role(StrEnum):
     DOER = "doer"
+    PLANNER = "planner"
+    SIMPLIFIER = "simplifier"
     CHECK = "check"
     REVIEWER = "reviewer"
     GATE = "gate"
+
+    @property
+    def leads(self) -> bool:
+        """Its runs are the task's own attempts."""
+        return self in (Role.DOER, Role.PLANNER)
+
+    @property
+    def writes(self) -> bool:
+        return self in (Role.DOER, Role.SIMPLIFIER)
 
 
 class Run(Model):
@@ -117,6 +151,15 @@ class Task(Model):
     approved: str | None = None  # The change that a person approved.
     contested: tuple[str, ...] = ()  # Files on which it has conflicted, and now takes turns.
     gate_failures: int = 0
+    simplified: str | None = None  # The change that the simplifier has had.
+    criteria: tuple[Criterion, ...] = ()  # The doer's own account.
+    needs: tuple[str, ...] = ()  # Dependencies that a doer found.
+    wake_when: str | None = None
+    lesson: str = ""
+    origin: Origin | None = None
+    questions: tuple[Question, ...] = ()
+    proposal: Proposal | None = None
+    accepted: bool = False  # The proposal's files may be written.
     queued_at: float = 0
     commit: str | None = None
     runs: tuple[Run, ...] = ()
@@ -124,6 +167,23 @@ class Task(Model):
     @property
     def id(self) -> str:
         return self.spec.id
+
+    @property
+    def prerequisites(self) -> tuple[str, ...]:
+        return self.spec.depends_on + self.needs
+
+    @property
+    def plans(self) -> bool:
+        return self.origin is not None and self.origin.source is Source.PLAN
+
+    @property
+    def proposed(self) -> list[str]:
+        return [spec.id for spec in self.proposal.tasks] if self.proposal else []
+
+    @property
+    def claims_done(self) -> bool:
+        """Its doer says that the target has all that it asks for."""
+        return self.work is not None and self.work.base == self.work.commit
 
     @property
     def finished(self) -> bool:

@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import re
 import shlex
+import unicodedata
 from collections.abc import Iterable
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -79,3 +80,11 @@ def gist(text: str) -> str:
     first, *rest = printable(text).strip().split("\n")
     culprit = next((line for line in rest[:-1] if _CULPRIT.match(line)), "")
     return one_line(" ".join(one_line(line, 160) for line in (first, culprit, *rest[-1:])) if rest else first, 400)
+
+
+def slug(title: str) -> str:
+    """Up to 40 characters of whole words, in any script, without accents on Latin letters."""
+    bare = re.sub("(?<=[a-z])[\u0300-\u036f]+|['\u2019]", "", unicodedata.normalize("NFKD", title[:400]).casefold())
+    letters = (c if unicodedata.category(c)[0] in "LMN" else " " for c in unicodedata.normalize("NFC", bare))
+    words = "-".join("".join(letters).split()) or "task"
+    return words if len(words) <= 40 else words[:41].rpartition("-")[0] or words[:40]

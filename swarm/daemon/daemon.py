@@ -16,6 +16,7 @@ from anyio.to_thread import current_default_thread_limiter, run_sync
 
 from swarm.core import landing, pauses
 from swarm.core.errors import FAULTS, SwarmError
+from swarm.core.proposals import INITIALIZER
 from swarm.core.scope import Scope
 from swarm.core.state import Event, GateRun, State
 from swarm.core.text import count, listing
@@ -30,6 +31,7 @@ from swarm.ledger.live import LiveLedger
 from swarm.merging.mover import carry_out
 from swarm.merging.queue import MergeQueue
 from swarm.merging.runs import GateRuns
+from swarm.planning.agenda import Agenda
 from swarm.planning.intake import Intake
 from swarm.planning.scout import Scout
 from swarm.project.task_folder import TaskFolder
@@ -103,7 +105,9 @@ class Daemon:
         if self.scope.only:
             self._tell(Event(None, "note", f"working only on {listing(sorted(self.scope.only), 20)}"))
         runs = GateRuns(site, ledger.wake)
-        await self._check_base(runs)
+        # Planning alone lands nothing, so it need not wait for the gate.
+        if not self.scope.only or not all(ledger.state.tasks[id].plans for id in self.scope.only):
+            await self._check_base(runs)
         scout = Scout(site, ledger, runs.gate.ratchet, self._stop)
         await scout.start()
         if self._stop.is_set():
@@ -112,12 +116,15 @@ class Daemon:
         self._tell(Event(None, "up", f"{count(self.config.workers.count, 'worker')}, landing on {site.branch}"))
         crew = Crew(site, ledger, self._owner, self.scope, self._stop)
         queue = MergeQueue(site, ledger, runs, self.scope, self._stop)
+        creates = not (self._options.only or self._options.max_tasks)
+        agenda = Agenda(site, ledger, self._stop, creates)
+        parts = (crew, queue, scout, agenda)
         async with anyio.create_task_group() as loops:
-            loops.start_soon(crew.run)
-            loops.start_soon(queue.run)
-            loops.start_soon(scout.run)
-            await self._oversee(lambda state: crew.settled(state) and queue.settled(state) and scout.settled(state))
-        self.problems += scout.problems
+            for part in parts:
+                loops.start_soon(part.run)
+            await self._oversee(lambda state: all(part.settled(state) for part in parts))
+        unmet = (loop.id for loop in ledger.state.meta.loops.values() if creates and loop.until and not loop.met)
+        self.problems += (*scout.problems, *agenda.faults.values(), *unmet)
 
     def _restart(self, state: State, tip: str) -> None:
         meta, branch, now = state.meta, self._site.branch, time.time()
@@ -150,7 +157,7 @@ class Daemon:
         if not tries[-1].failure:
             passed, flaky = runs.gate.receipt(tries[-1]), len(tries) > 1
             await ledger.update(partial(landing.base_passed, passed=passed, flaky=flaky))
-        elif self._options.allow_red_base:
+        elif self._options.allow_red_base or (site.is_bare() and _starts_a_project(ledger.state)):
             self._tell(Event(None, "note", f"{site.branch} is red, so only a change that mends it can land"))
         else:
             raise preflight.red_base(site, tries[-1])
@@ -211,6 +218,12 @@ class Daemon:
                 self._tell(Event(None, "stopping", "saving all work"))
                 self.signal = self.signal or number
                 self._halt()
+
+
+def _starts_a_project(state: State) -> bool:
+    """Before the initializer has landed, there is nothing that a gate could pass on."""
+    planned = any(task.plans for task in state.tasks.values()) or any(loop.plan for loop in state.meta.loops.values())
+    return planned or INITIALIZER in state.tasks
 
 
 def _first(error: Exception) -> Exception:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from swarm.core.diff import Edit
 from swarm.core.task import Change
-from swarm.git.command import Git, GitError, split
+from swarm.git.command import Git, GitError, join, split
 from swarm.git.objects import LINK, SUBMODULE
 from swarm.git.repository import Repository
 
@@ -96,3 +96,15 @@ def link_targets(repo: Repository, commit: str, folders: Iterable[str], names: C
             while path and (path := follow(path)) and path not in found:
                 found.append(path)
     return found
+
+
+def uncommitted(repo: Repository, paths: Iterable[str]) -> Change | None:
+    """These paths as they are in the checkout, on its HEAD. It uses an index of its own."""
+    if not (head := repo.resolve("HEAD")):
+        return None
+    with tempfile.TemporaryDirectory() as scratch:
+        git = repo.git.but("-c", "core.splitIndex=false", GIT_INDEX_FILE=f"{scratch}/index")
+        git("read-tree", head)
+        git("update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=join(paths))
+        tree = git.text("write-tree")
+    return None if tree == repo.tree_of(head) else Change(base=head, commit=repo.commit(tree, head, "Uncommitted work"))

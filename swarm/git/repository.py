@@ -95,9 +95,12 @@ class Repository:
         """The checkout's untracked files, ignored or not, that match."""
         return split(self.git("ls-files", "-z", "--others", "--ignored", *(f"--exclude={p}" for p in patterns)))
 
-    def edited(self) -> set[str]:
+    def edited(self, every_file: bool = False) -> set[str]:
         """The paths at which the checkout differs from its HEAD."""
-        return {entry[3:] for entry in split(self.git("status", "-z", "--no-renames", "--ignore-submodules"))}
+        untracked = f"--untracked-files={'all' if every_file else 'normal'}"
+        return {
+            entry[3:] for entry in split(self.git("status", "-z", "--no-renames", "--ignore-submodules", untracked))
+        }
 
     def contains(self, tip: str, commit: str) -> bool:
         return tip == commit or self.git.optional("merge-base", "--is-ancestor", commit, tip) is not None

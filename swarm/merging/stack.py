@@ -39,7 +39,7 @@ class Stacker:
 
     def __init__(self, site: Site, stop: Event) -> None:
         self._site, self._stop = site, stop
-        self._fits: dict[tuple[str, str, str, str | None], Fit] = {}
+        self._fits: dict[tuple[str, str, str, bool, str | None], Fit] = {}
 
     def build(self, base: str, tasks: Sequence[Task], limit: int) -> Stack:
         stack, top = Stack(), base
@@ -58,7 +58,7 @@ class Stacker:
         return stack
 
     def fit(self, parent: str, task: Task) -> Fit:
-        key = (task.id, task.identity, parent, task.approved)
+        key = (task.id, task.identity, parent, task.spec.approve, task.approved)
         if key not in self._fits:
             self._fits[key] = self._try(parent, task)
         return self._fits[key]
@@ -80,6 +80,7 @@ class Stacker:
         paths = tuple(edit.path for edit in edits)
         if faults := guards.violations(edits, task.spec, site.config, site.fixed):
             return Fit(paths=paths, faults=faults)
-        if task.approved != task.work.commit and (sensitive := guards.matching(site.config.gate.approve, edits)):
+        sensitive = (paths or ("nothing",)) if task.spec.approve else guards.matching(site.config.gate.approve, edits)
+        if sensitive and task.approved != task.work.commit:
             return Fit(paths=paths, unapproved=tuple(sensitive))
         return Fit(repo.commit_as_user(tree, parent, commit_message(task)), paths)

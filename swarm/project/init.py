@@ -11,6 +11,7 @@ from typing import get_args
 
 from swarm.core.config import CONFIG_FILE, RuntimeName
 from swarm.core.errors import SwarmError
+from swarm.core.proposals import is_bare
 from swarm.core.text import printable
 from swarm.project.config_file import load_config
 from swarm.project.task_folder import TaskFolder
@@ -41,17 +42,23 @@ What to do, in any Markdown.
 """
 
 
+# For a project that has no tests yet. The initializer writes these two scripts.
+_TO_BE_MADE = Toolchain("sh", "sh test.sh", "[ ! -e setup.sh ] || sh setup.sh", ("tests/",), ())
+
+
 @dataclass(frozen=True)
 class Initialised:
     created: tuple[str, ...]  # Files, relative to the root.
     notes: tuple[str, ...]  # What was found, and what is left to the user.
 
 
-def initialise(root: Path, branch: str, tracked: Sequence[str]) -> Initialised:
+def initialise(root: Path, branch: str, tracked: Sequence[str], harness: bool = False) -> Initialised:
     path = root / CONFIG_FILE
     created: list[str] = []
     if not os.path.lexists(path):
         folder, toolchains = _free_folder(root, tracked), detect(root, tracked)
+        if not toolchains and (harness or is_bare(tracked, folder)):
+            toolchains = [_TO_BE_MADE]
         clis = [name for name in get_args(RuntimeName) if name not in _NO_CLI]
         agent = next((name for name in clis if shutil.which(name)), None)
         notes = _notes(root, folder, toolchains, agent, clis, tracked)
@@ -89,6 +96,10 @@ def _notes(
     root: Path, folder: str, toolchains: list[Toolchain], agent: str | None, clis: list[str], tracked: Sequence[str]
 ) -> list[str]:
     notes = [f"The gate runs: {toolchain.test}" for toolchain in toolchains]
+    if toolchains == [_TO_BE_MADE]:
+        notes.append(
+            'There is no test.sh yet. The first task of `swarm plan "IDEA"` or `swarm init --harness` writes it.'
+        )
     if not toolchains:
         notes.append(f"Found no test command. Set gate.command in {CONFIG_FILE}: `swarm up` needs one.")
     notes += [f"Install `{each.program}`: it is not on PATH." for each in toolchains if not shutil.which(each.program)]

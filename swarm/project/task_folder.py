@@ -3,7 +3,6 @@
 import os
 import re
 import time
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, count
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 from swarm.core.errors import SwarmError
 from swarm.core.task import Spec
-from swarm.core.text import digest, listing, one_line, printable
+from swarm.core.text import digest, listing, one_line, printable, slug
 from swarm.project.task_file import LARGEST, parse_task, render_task
 from swarm.project.text_file import create, read_with_status
 
@@ -98,7 +97,7 @@ class TaskFolder:
         path = self.path / f"{name}.md"
         plain = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name) and is_task_file(path.name)
         if not plain or self._prefix + path.name in self._seen:
-            path = self.path / f"{_slug(name)}-{digest(name.casefold())[:8]}.md"
+            path = self.path / f"{slug(name)}-{digest(name.casefold())[:8]}.md"
         if not create(path, text):
             raise taken
         owners[name.casefold()] = self._prefix + path.name
@@ -106,8 +105,8 @@ class TaskFolder:
 
     def fresh_id(self, title: str, taken: Iterable[str] = ()) -> str:
         """An id made from the title that no file has, nor any of `taken`: the tasks whose files are gone."""
-        owners, others, slug = self._recent_owners(), {name.casefold() for name in taken}, _slug(title)
-        for name in chain([slug], (f"{slug}-{number}" for number in count(2))):
+        owners, others, stem = self._recent_owners(), {name.casefold() for name in taken}, slug(title)
+        for name in chain([stem], (f"{stem}-{number}" for number in count(2))):
             file = f"{name}.md"
             if name not in owners and name not in others and is_task_file(file) and not (self.path / file).exists():
                 break
@@ -197,11 +196,3 @@ def _failed(error: SwarmError, last: _Seen | None) -> _Seen:
 
 def _unreadable(file: str, error: OSError) -> SwarmError:
     return SwarmError(f"{one_line(file)}: cannot be read: {error.strerror}", "Make it readable, or move it away.")
-
-
-def _slug(title: str) -> str:
-    """Up to 40 characters of whole words, in any script, without accents on Latin letters."""
-    bare = re.sub("(?<=[a-z])[\u0300-\u036f]+|['\u2019]", "", unicodedata.normalize("NFKD", title[:400]).casefold())
-    letters = (c if unicodedata.category(c)[0] in "LMN" else " " for c in unicodedata.normalize("NFC", bare))
-    slug = "-".join("".join(letters).split()) or "task"
-    return slug if len(slug) <= 40 else slug[:41].rpartition("-")[0] or slug[:40]

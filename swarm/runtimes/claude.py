@@ -60,7 +60,7 @@ class ClaudeRuntime(NpmCli):
             *_HEADLESS,
             *(_REVIEWER + _base_only(request.worktree) if request.read_only else _DOER),
             f"--add-dir={request.exchange}",
-            f"--json-schema={json.dumps(report_schema(request.read_only))}",
+            f"--json-schema={json.dumps(report_schema(request.read_only, request.plans))}",
             *([f"--model={role.model}"] if role.model else []),
             *([] if request.budget_usd is None else [f"--max-budget-usd={max(request.budget_usd, 1e-6):f}"]),
             *([f"--mcp-config={request.exchange / _MCP_FILE}"] if role.mcp else []),

@@ -45,7 +45,7 @@ class CodexRuntime(NpmCli):
             *([f"--config=mcp_servers={{{servers}}}"] if servers else []),
             *role.args,
         )
-        schema = report_schema(read_only=True)
+        schema = report_schema(read_only=True, plans=request.plans)
         strict = schema | {"required": list(schema["properties"])}  # The API takes no optional key.
         return Launch(
             argv=command_line(self.command(role), arguments),

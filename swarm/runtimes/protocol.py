@@ -23,6 +23,7 @@ class Request:
     exchange: Path  # A writable folder outside the worktree.
     sandboxed: bool
     budget_usd: float | None = None  # For a CLI that can cap itself.
+    plans: bool = False  # It is read-only, and gives a proposal in place of a verdict.
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from swarm.core.agent import Ending, Outcome, Report
-from swarm.core.text import one_line, printable, span
+from swarm.core.agent import Ending, Outcome, Report, cleaned
+from swarm.core.text import one_line, span
 
 REPORT_FILE = "report.json"
 LONGEST_REPORT = 200_000
@@ -16,6 +16,7 @@ LONGEST_REPORT = 200_000
 IN_WORDS = "End your last message with your report: one JSON object, between <report> and </report>."
 
 _JUDGEMENT = ("verdict", "findings")
+_LISTS = ("findings", "criteria", "needs", "followups", "questions", "tasks")
 
 
 def with_report(outcome: Outcome, text: str | None, now: float) -> Outcome:
@@ -24,7 +25,7 @@ def with_report(outcome: Outcome, text: str | None, now: float) -> Outcome:
     structured = outcome.report.model_dump(exclude_none=True)
     if "verdict" in structured:
         written = written.but(findings=None)
-    report = written.but(**structured)
+    report = written.but(**{key: getattr(outcome.report, key) for key in structured})
     notes = [outcome.detail, problem]
 
     if report.retry_after_s is not None:
@@ -64,11 +65,12 @@ def checked(keys: Mapping[str, Any]) -> tuple[Report, str]:
     wrong = []
     for key in Report.model_fields:
         try:
-            # Lax mode would read `true` as a cost. Findings need it, to take a list as a tuple.
-            report = Report.model_validate({key: _cleaned(keys.get(key))}, strict=key != "findings")
+            # Lax mode would read `true` as a cost. Lists need it, to be taken as tuples.
+            report = Report.model_validate({key: cleaned(keys.get(key))}, strict=key not in _LISTS)
             valid[key] = getattr(report, key)
         except ValidationError as error:
-            wrong.append(f"{key}: {error.errors()[0]['msg'].removeprefix('Value error, ')}")
+            first = error.errors()[0]
+            wrong.append(f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}")
     if not wrong:
         return Report(**valid), ""
     return Report(**{key: valid[key] for key in valid if key not in _JUDGEMENT}), _broken("; ".join(wrong))
@@ -95,15 +97,6 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(keys) < len(pairs):
         raise ValueError("a key appears twice")
     return keys
-
-
-def _cleaned(value: object) -> object:
-    """Models fill the keys that they have no use for with empty text, which must not hold a task."""
-    if isinstance(value, str):
-        return printable(value).strip() or None
-    if isinstance(value, list):
-        return [printable(item) if isinstance(item, str) else item for item in value]
-    return value
 
 
 def _broken(why: str) -> str:

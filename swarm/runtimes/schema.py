@@ -2,7 +2,18 @@
 
 from typing import Any
 
+_TEXT: dict[str, Any] = {"type": "string"}
+_TEXTS = {"type": "array", "items": _TEXT}
+
+
+def _records(**keys: dict[str, Any]) -> dict[str, Any]:
+    record = {"type": "object", "properties": keys, "required": [*keys], "additionalProperties": False}
+    return {"type": "array", "items": record}
+
+
+_CRITERIA = _records(criterion=_TEXT, met={"type": "boolean"}, evidence=_TEXT)
 _VERDICT: dict[str, Any] = {
+    "criteria": _CRITERIA | {"description": "One item for every acceptance criterion."},
     "verdict": {"type": "string", "enum": ["approve", "reject"]},
     "findings": {
         "type": "array",
@@ -16,6 +27,12 @@ _WORK: dict[str, Any] = {
     "question": {"type": "string", "description": "Only if you cannot go on without a person's answer."},
     "more": {"type": "boolean", "description": "true only if the work is unfinished, to go on with a fresh context."},
     "sleep": {"type": "string", "description": 'Only to wait for something and then go on: a duration, such as "10m".'},
+    "wake_when": _TEXT | {"description": "Only to wait for an outside job: a shell command that passes once it ends."},
+    "criteria": _CRITERIA,
+    "already_done": {"type": "boolean", "description": "true only if the repository did all this before your run."},
+    "needs": _TEXT | {"description": "Only if another task must land first: its id."},
+    "followups": _records(title=_TEXT, body=_TEXT),
+    "lesson": _TEXT,
     "retry_after_s": {
         "type": "number",
         "exclusiveMinimum": 0,
@@ -25,6 +42,22 @@ _WORK: dict[str, Any] = {
 }
 
 
-def report_schema(read_only: bool) -> dict[str, Any]:
-    keys, required = (_VERDICT, ["verdict", "findings"]) if read_only else (_WORK, [])
+_PLAN: dict[str, Any] = {
+    "questions": _records(text=_TEXT, options=_TEXTS),
+    "document": _TEXT,
+    "tasks": _records(
+        id=_TEXT,
+        title=_TEXT,
+        body=_TEXT,
+        acceptance=_TEXTS,
+        depends_on=_TEXTS,
+        paths=_TEXTS,
+        verify=_TEXT | {"description": "A shell command, or empty."},
+        priority={"type": "integer"},
+    ),
+}
+
+
+def report_schema(read_only: bool, plans: bool = False) -> dict[str, Any]:
+    keys, required = (_PLAN, []) if plans else (_VERDICT, ["verdict", "findings"]) if read_only else (_WORK, [])
     return {"type": "object", "properties": keys, "required": required, "additionalProperties": False}

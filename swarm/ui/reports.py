@@ -12,6 +12,7 @@ from swarm.core.standing import Status
 from swarm.core.state import Total
 from swarm.core.task import Hold, Run
 from swarm.core.text import count, listing, shell_text, span
+from swarm.ui import plans
 from swarm.ui.terminal import columns
 from swarm.workspace.home import Home
 
@@ -48,6 +49,7 @@ def alerts(overview: Overview) -> Iterator[str]:
         yield f"Paused: {overview.daemon.paused}"
     if overview.queue.problem and overview.queue.tasks:
         yield f"The queue waits: {overview.queue.problem}"
+    yield from (f"Loop {loop.id}: {loop.text}" for loop in overview.loops[-MOST_ROWS:])
     yield from (f"Warning: {warning}" for warning in overview.warnings[:MOST_ROWS])
 
 
@@ -86,7 +88,7 @@ def remedy(task: TaskStatus) -> str:
     match task.hold:
         case Hold.QUESTION:
             return f"`swarm answer {id} TEXT`"
-        case Hold.APPROVAL:
+        case Hold.APPROVAL | Hold.PROPOSAL:
             return f"`swarm task show {id}`, then `swarm approve {id}` or `swarm reject {id} -m WHY`"
         case Hold.BUDGET:
             return "raise limits.task_budget_usd in swarm.toml"
@@ -101,8 +103,8 @@ def next_step(overview: Overview) -> str | None:
         return f"Next: {remedy(held[0])}" + ("" if overview.daemon.running else ", and `swarm up`")
     if overview.unfinished and "budget is spent" in (overview.daemon.paused or ""):
         return "Next: raise the budget in swarm.toml, and start swarm again"
-    if not overview.tasks:
-        return 'Next: `swarm task add "TITLE"`'
+    if not overview.tasks and not overview.loops:
+        return 'Next: `swarm task add "TITLE"` or `swarm plan "IDEA"`, then `swarm up`. An oracle needs only `swarm up`'
     return "Next: `swarm up`" if overview.unfinished and not overview.daemon.running else None
 
 
@@ -148,10 +150,35 @@ def task(history: "History") -> Iterator[str]:
     yield f"{history.id}: {history.title}"
     yield from (f"  {name + ':':<12}{value}" for name, value in facts.items() if value)
     runs = "\n".join(run_line(number, run) for number, run in enumerate(history.runs, 1))
-    parts = {"Text": spec.body, "Notes": history.summary, "Feedback": "\n".join(history.feedback), "Runs": runs}
+    parts = {
+        "Text": spec.body,
+        "Criteria": "\n".join(_criteria(history)),
+        "Proposal": "\n".join(plans.proposal(history.proposal)) if history.proposal else "",
+        "Notes": history.summary,
+        "Feedback": "\n".join(history.feedback),
+        "Runs": runs,
+    }
     for name, text in parts.items():
         if text.strip():
             yield from ("", f"{name}:", indent(text.strip(), "  "))
+
+
+def _criteria(history: "History") -> list[str]:
+    asked = history.spec.acceptance
+    accounts = (history.criteria, history.verdict.criteria if history.verdict else ())
+    # An agent may reword a criterion. If it answered as many as were asked, their order tells which is which.
+    by_text = [
+        dict(zip(asked, account, strict=True))
+        if len(account) == len(asked) and {each.criterion for each in account} != set(asked)
+        else {each.criterion: each for each in account}
+        for account in accounts
+    ]
+    rows = []
+    for text in dict.fromkeys((*asked, *by_text[0], *by_text[1])):
+        answers = [account.get(text) for account in by_text]
+        marks = ("-" if not each else "met" if each.met else "not met" for each in answers)
+        rows.append((*marks, text, next((each.evidence for each in reversed(answers) if each and each.evidence), "")))
+    return columns([("doer", "reviewer", "criterion", "evidence"), *rows]) if rows else []
 
 
 def cleaning(plan: "Cleaning", home: Home) -> Iterator[str]:
@@ -172,3 +199,12 @@ def spending(found: "Spending") -> list[str]:
     groups = {"day": found.days, "role": {str(role): each for role, each in found.roles.items()}, "task": found.tasks}
     rows = [row(f"{kind} {name}", each) for kind, group in groups.items() for name, each in group.items()]
     return columns([("", "runs", "unpriced", "cost", "input", "cached", "output"), row("all", found.total), *rows])
+
+
+def inbox(held: Sequence["History"]) -> Iterator[str]:
+    for each in held:
+        yield f"{each.id} ({each.hold}): {each.title}"
+        shown = plans.proposal(each.proposal) if each.proposal and each.hold is Hold.PROPOSAL else [each.reason or ""]
+        yield from (*(indent(line, "  ") for line in shown), f"  Next: {remedy(each)}", "")
+    if not held:
+        yield "Nothing waits for you."

@@ -1,20 +1,26 @@
 """One run of an agent, as a job in a slot."""
 
 import json
+import os
+import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from string import Template
 
 import anyio
 
 from swarm.core.agent import Ending, Outcome
-from swarm.core.config import RoleConfig
+from swarm.core.config import ReviewerConfig, RoleConfig
+from swarm.core.environment import without_provider_keys
 from swarm.core.job import SETUP, Job, JobResult, Step, Stop
+from swarm.core.model import argv
 from swarm.core.prompts import render
 from swarm.core.task import Role, Task
 from swarm.core.text import clip
 from swarm.oracle.loan import lend
+from swarm.process import serving
 from swarm.runtimes.protocol import Request
 from swarm.runtimes.registry import runtime
 from swarm.runtimes.report import REPORT_FILE, with_report
@@ -34,7 +40,7 @@ class Assignment:
 
     @property
     def read_only(self) -> bool:
-        return self.role is not Role.DOER
+        return not self.role.writes
 
     def prompt(self) -> str:
         template = files("swarm.workers").joinpath(f"prompts/{self.role}.md").read_text()
@@ -49,7 +55,7 @@ class Assignment:
         request = Request(
             self.agent, self.prompt(), self.read_only, slot.tree, slot.exchange, confined, self.budget_usd
         )
-        launch = adapter.launch(request)
+        launch = adapter.launch(replace(request, plans=self.role is Role.PLANNER))
         env = {
             "SWARM_TASK": task.id,
             "SWARM_ROLE": self.role,
@@ -66,8 +72,11 @@ class Assignment:
             interrupt=launch.interrupt,
             agent=True,
             writable=launch.writable,
-            readable=(str(slot.site.home.logs),) if self.role is Role.DOER else (),
+            readable=(str(slot.site.home.logs),) if self.role.writes else (),
         )
+        reviewer = slot.site.config.roles.reviewer
+        if self.role is Role.REVIEWER and reviewer and reviewer.serve:
+            step = served(step, reviewer, (*env, *launch.env))
         told = task.spec.model_dump(include={"id", "title", "body", "acceptance", "cases"}) | {
             "feedback": task.feedback
         }
@@ -75,7 +84,7 @@ class Assignment:
         return lend(job.but(steps=(step,), inputs=inputs, outputs=(REPORT_FILE,)), slot)
 
     async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
-        reader = runtime(self.agent.runtime).reader()
+        reader = runtime(self.agent.runtime).reader(self.agent)
         result = await self.slot.run(self.equip(job), reader, stop)
         outcome = Outcome(ending=Ending.FINISHED) if result.step == SETUP else reader.outcome(result.exit)
         outcome = with_report(outcome, result.outputs.get(REPORT_FILE), time.time())
@@ -84,6 +93,14 @@ class Assignment:
             said = outcome.detail if outcome.ending is Ending.CRASHED and result.step != SETUP else result.failure
             outcome = outcome.but(ending=ending, detail="" if ending is Ending.INTERRUPTED else clip(said, 2000))
         return outcome, result
+
+
+def served(step: Step, reviewer: ReviewerConfig, private: Iterable[str]) -> Step:
+    """The step, with the application running beside it."""
+    assert reviewer.serve
+    keys = os.environ.keys() - without_provider_keys(os.environ).keys()
+    settings = {"argv": argv(reviewer.serve), "timeout": reviewer.serve_timeout, "withheld": [*keys, *private]}
+    return step.but(argv=(sys.executable, "-I", "-S", serving.__file__, json.dumps(settings), *step.argv))
 
 
 def imposed(result: JobResult) -> Ending | None:

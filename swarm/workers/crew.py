@@ -9,12 +9,12 @@ from anyio.to_thread import run_sync
 from swarm.core import graph, leases, schedule
 from swarm.core.agent import Ending, Outcome
 from swarm.core.errors import FAULTS
-from swarm.core.handin import Result, hand_in
+from swarm.core.handin import hand_in
 from swarm.core.pauses import agent_name, note_shortage
+from swarm.core.results import Result
 from swarm.core.schedule import Offer, Wait
 from swarm.core.scope import Scope
 from swarm.core.state import Lease, State
-from swarm.core.task import Role
 from swarm.core.text import safe_name
 from swarm.ledger.live import LiveLedger
 from swarm.runtimes.registry import runtime
@@ -120,7 +120,7 @@ class Crew:
 
     async def _take(self, offer: Offer) -> Claim | None:
         task, token = offer.task, offer.task.token + 1
-        slot = self._free_slot(Use.DOER if offer.role is Role.DOER else Use.REVIEWER)
+        slot = self._free_slot(Use.DOER if offer.role.writes else Use.REVIEWER)
         lease = Lease(
             task=task.id,
             owner=self._owner,

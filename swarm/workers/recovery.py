@@ -6,8 +6,9 @@ from pathlib import Path
 
 from swarm.core.agent import Ending, Outcome
 from swarm.core.errors import FAULTS, SwarmError
-from swarm.core.handin import Result, hand_in
+from swarm.core.handin import hand_in
 from swarm.core.job import Exit, Snapshot, Stop
+from swarm.core.results import Result
 from swarm.core.state import Lease, State
 from swarm.core.task import Stage
 from swarm.ledger.ledger import Ledger

@@ -1,4 +1,4 @@
-"""What a worker does under one lease: make a change, check one, or review one."""
+"""What a worker does under one lease: plan, make a change, check one, or review one."""
 
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -9,15 +9,16 @@ from anyio.to_thread import run_sync
 from swarm.core import guards, prompts
 from swarm.core.agent import Ending, Outcome
 from swarm.core.diff import Edit
-from swarm.core.handin import Result
 from swarm.core.job import SETUP, Job, JobResult, Step, Ticket
 from swarm.core.model import argv
+from swarm.core.results import Result
 from swarm.core.schedule import Offer
 from swarm.core.state import Lease, State
 from swarm.core.task import Change, Role
 from swarm.git import changes
 from swarm.git.repository import Repository
-from swarm.workers.agent import Assignment, imposed
+from swarm.process.serving import NOT_SERVING
+from swarm.workers.agent import Assignment, imposed, served
 from swarm.workspace.inspection import Inspector
 from swarm.workspace.slot import Slot
 
@@ -33,16 +34,22 @@ class Claim:
 
 
 async def perform(claim: Claim, state: State, inspector: Inspector) -> Result:
-    if claim.offer.role is Role.DOER:
+    if claim.offer.role.writes:
         return await _make(claim, state, inspector)
+    if claim.offer.role is Role.PLANNER:
+        return await _plan(claim, state)
     change = claim.offer.task.work
     assert change
     job = Job(commit=change.commit, base=change.base, steps=(), log=claim.lease.log)
     outcome, ran = await (_check(claim, job) if claim.offer.role is Role.CHECK else _review(claim, job, change))
-    result = Result(outcome, launched=ran.step != SETUP)
+    result, reviewer = Result(outcome, launched=ran.step != SETUP), claim.slot.site.config.roles.reviewer
     if ran.step == SETUP and outcome.ending is Ending.MACHINE_FAULT:
         # It is the change that breaks setup, if setup still works without it.
         at_fault = (await claim.slot.run(job.but(commit=change.base), stop=claim.stop)).exit.ok
+    elif ran.exit.code == NOT_SERVING and reviewer and reviewer.serve and claim.offer.role is Role.REVIEWER:
+        control = served(Step(name="serve", argv=("true",), timeout=reviewer.timeout, online=True), reviewer, ())
+        at_fault = (await claim.slot.run(job.but(commit=change.base, steps=(control,)), stop=claim.stop)).exit.ok
+        ran, result = ran.but(step="roles.reviewer.serve"), replace(result, launched=False)
     else:
         at_fault = claim.offer.role is Role.CHECK and outcome.ending is Ending.FINISHED and not ran.exit.ok
     if at_fault:
@@ -54,13 +61,14 @@ async def perform(claim: Claim, state: State, inspector: Inspector) -> Result:
 async def _make(claim: Claim, state: State, inspector: Inspector) -> Result:
     site, task = claim.slot.site, claim.offer.task
     assert claim.offer.agent
-    base = await run_sync(site.target.tip)
+    # A simplifier works on the change as it is, so it has no conflict to resolve.
+    base = task.work.base if task.work and claim.offer.role is Role.SIMPLIFIER else await run_sync(site.target.tip)
     merged = await run_sync(changes.merge, site.repo, base, task.work) if task.work else None
     values = prompts.for_doer(state, task, site.config, merged.conflicts if merged else ())
     ticket = Ticket(task=task.id, token=claim.lease.token)
     job = Job(commit=base, base=base, steps=(), log=claim.lease.log, ticket=ticket)
     job = job.but(tree=merged.tree) if merged else job
-    assignment = Assignment(claim.slot, task, Role.DOER, claim.offer.agent, values, claim.offer.allowance.cap)
+    assignment = Assignment(claim.slot, task, claim.offer.role, claim.offer.agent, values, claim.offer.allowance.cap)
     outcome, ran = await assignment.run(job, claim.stop)
     faults: tuple[str, ...] = ()
     if snapshot := ran.snapshot:
@@ -69,6 +77,22 @@ async def _make(claim: Claim, state: State, inspector: Inspector) -> Result:
         if snapshot.change and outcome.ending is Ending.FINISHED:
             faults = await run_sync(inspector.violations, snapshot.change, task.spec)
     return Result(outcome, snapshot, faults, launched=ran.step != SETUP)
+
+
+async def _plan(claim: Claim, state: State) -> Result:
+    site, offer = claim.slot.site, claim.offer
+    assert offer.agent
+    tip, bare = await run_sync(site.target.tip), await run_sync(site.is_bare)
+    assignment = Assignment(
+        claim.slot,
+        offer.task,
+        offer.role,
+        offer.agent,
+        prompts.for_planner(state, offer.task, bare),
+        offer.allowance.cap,
+    )
+    outcome, ran = await assignment.run(Job(commit=tip, base=tip, steps=(), log=claim.lease.log), claim.stop)
+    return Result(outcome, launched=ran.step != SETUP, bare=bare)
 
 
 async def _check(claim: Claim, job: Job) -> tuple[Outcome, JobResult]:
@@ -90,6 +114,10 @@ async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobR
     from_base = await run_sync(_instructions, repo, change.base, edits)
     justify = guards.matching(slot.site.config.gate.justify, [edit for edit in edits if edit.old])
     values = prompts.for_reviewer(task, diff, str(slot.exchange / DIFF_FILE), justify, from_base)
+    reviewer = slot.site.config.roles.reviewer
+    values["serving"] = (
+        f"The change is running at http://localhost:{slot.port}. Try it." if reviewer and reviewer.serve else ""
+    )
     job = job.but(inputs={DIFF_FILE: diff}, from_base=tuple(from_base))
     return await Assignment(slot, task, Role.REVIEWER, claim.offer.agent, values).run(job, claim.stop)
 

@@ -60,7 +60,7 @@ def save(worktree: Worktree, git_dir: Path, unsaved: Unsaved) -> Snapshot:
     ref = f"{work_ref(ticket.task)}/{ticket.token}"
     messages = private.keep_commits(git_dir, repo, unsaved.base, f"{ref}-commits")
     if tree == repo.tree_of(unsaved.base):
-        return Snapshot(change=None, messages=messages)
+        return Snapshot(change=None, base=unsaved.base, messages=messages)
     commit = repo.commit(tree, unsaved.base, f"Saved work of {ticket.task}")
     repo.refs.set(ref, commit)
     return Snapshot(change=Change(base=unsaved.base, commit=commit), messages=messages)

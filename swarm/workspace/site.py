@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from swarm.core import proposals
 from swarm.core.config import Config
 from swarm.core.environment import inherited, relocated, without_provider_keys
 from swarm.core.errors import SwarmError
@@ -78,6 +79,12 @@ class Site:
         # PYTHONPATH comes before any installed package, and is then led into the slot.
         first = {"PYTHONPATH": ":".join(filter(None, (os.environ.get("PYTHONPATH"), *paths)))} if paths else {}
         return {**os.environ, **first}
+
+    def is_bare(self) -> bool:
+        """The target has no project on it yet."""
+        return proposals.is_bare(
+            [*self.repo.objects.need(f"{self.target.tip()}^{{tree}}").entries()], self.config.repo.tasks
+        )
 
     def shortage(self, memory: bool) -> str | None:
         """Why no run should start just now."""

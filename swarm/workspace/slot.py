@@ -36,6 +36,7 @@ class Slot:
     def __init__(self, site: Site, use: Use, index: int) -> None:
         self.site, self.use = site, use
         self.number = index + FIRST_GATE if use is Use.GATE else index
+        self.port = site.config.workers.first_port + 10 * self.number
         self.folder = site.home.slots / f"{use}-{index}"
         self.tree, self.exchange = self.folder / "tree", self.folder / "exchange"
         self._git_dir, self._tmp = self.folder / "git", self.folder / "tmp"
@@ -125,7 +126,7 @@ class Slot:
         env = {
             **site.environment(step, self.tree),
             "SWARM_SLOT": str(self.number),
-            "SWARM_PORT": str(site.config.workers.first_port + 10 * self.number),
+            "SWARM_PORT": str(self.port),
             "SWARM_BASE": job.base,
             "TMPDIR": str(self._tmp),
             "PWD": str(self.tree),

@@ -132,3 +132,43 @@ def test_a_quiet_tool_call_is_not_idleness_but_a_silent_model_is(repo, model, hi
 
     assert repo.states() == {"quiet": "done", "silent": "held"}
     assert "idle_timeout" in repo.swarm("logs", "silent")
+
+
+@only("claude")
+def test_an_idea_goes_through_questions_and_approval_to_three_waves_on_a_green_target(repo, model, hire):
+    def task(id, *needs):
+        body = f"mock-run: cat {' '.join(f'{need}.txt' for need in needs)} README.md > {id}.txt"
+        keys = {"acceptance": [f"{id}.txt exists"], "paths": [f"{id}.txt"], "verify": f"test -s {id}.txt"}
+        return {"id": id, "title": id, "body": body, "depends_on": list(needs), "priority": 2, **keys}
+
+    hire()
+    repo.commit({"main.c": ""})
+    tasks = [task("store"), task("api", "store"), task("cli", "store"), task("docs", "api", "cli")]
+    model.on("You plan work", Deliver({"questions": [{"text": "Which store?", "options": ["files", "SQL"]}]}))
+    model.on("A: files", Deliver({"document": "Four parts.", "tasks": tasks}))
+    repo.swarm("plan", "A notebook", "--id", "idea")
+
+    assert "Which store?" in repo.run(code=1)
+    repo.swarm("answer", "idea", "files")
+    repo.run(code=1)
+    assert "Wave 3" in repo.swarm("inbox") and list(repo.tasks()) == ["idea"]
+    assert not any(asked.can_write for asked in model.requests)
+    repo.swarm("approve", "idea")
+    repo.run()
+
+    assert repo.landed()[::3] == ["store", "docs"] and len(repo.landed()) == 4
+    assert repo.json("task", "show", "api")["verdict"]["criteria"][0]["met"]
+    repo.check_promises()
+
+
+@only("claude")
+def test_the_demo_gives_its_tasks_to_a_real_agent_and_keeps_to_the_budget_it_states(repo, model, hire):
+    model.on("", Fault.NO_CREDIT)
+    folder = repo.root / "demo"
+    daemon = repo.start_command("demo", "--runtime", "claude", "--dir", str(folder))
+    repo.wait_until_said("logged out")
+    daemon.terminate()
+    repo.finish(daemon, 143)
+
+    assert "$5" in repo.output().partition("found")[0] and not (folder / "agents").exists()
+    assert 0 < repo.output().count("started: doer") <= 5 and "minic" in model.requests[0].prompt

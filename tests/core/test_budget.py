@@ -8,7 +8,8 @@ from swarm.core import budget, leases, schedule
 from swarm.core.agent import Ending, Outcome, Usage, Window
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
-from swarm.core.handin import Result, hand_in
+from swarm.core.handin import hand_in
+from swarm.core.results import Result
 from swarm.core.schedule import Offer, Wait, agents_for
 from swarm.core.scope import deadline
 from swarm.core.task import Role

@@ -1,7 +1,10 @@
-from swarm.core.agent import Ending
-from swarm.core.task import Hold, Stage
+from swarm.core.agent import Ending, Outcome, Report
+from swarm.core.handin import hand_in
+from swarm.core.job import Snapshot
+from swarm.core.results import Result
+from swarm.core.task import Change, Hold, Stage
 
-from support.world import World
+from support.world import World, spec
 
 
 def test_an_edit_during_a_run_does_not_let_its_change_past_the_guards():
@@ -38,3 +41,15 @@ def test_undoing_an_edit_ends_the_review_of_the_edited_text():
     world.claim()
     world.edit("a", body="")
     assert world["a"].stage is Stage.QUEUE and not world.state.locks
+
+
+def test_a_built_in_runtime_must_judge_every_criterion():
+    world = World(spec("a", acceptance=("one", "two")), reviewer=True)
+    work = Snapshot(change=Change(base="base", commit="work"))
+    hand_in(world.state, world.claim(), Result(Outcome(ending=Ending.FINISHED), work), world.config, world.now)
+    for answered, stage in ((["one", "one"], Stage.REVIEW), (["one", "two"], Stage.QUEUE)):
+        world.now += 1000
+        report = Report(verdict="approve", criteria=[{"criterion": text, "met": True} for text in answered])
+        outcome = Outcome(ending=Ending.FINISHED, report=report)
+        hand_in(world.state, world.claim().but(runtime="claude"), Result(outcome), world.config, world.now)
+        assert (world["a"].stage, world["a"].attempts) == (stage, 0)

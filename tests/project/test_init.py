@@ -122,7 +122,7 @@ def test_tests_are_protected_and_what_selects_them_needs_approval(init, root):
 @pytest.mark.parametrize(
     "files",
     [
-        {},
+        {"main.c": ""},
         {"package.json": json.dumps({"scripts": {"test": 'echo "Error: no test specified" && exit 1'}})},
         {"package.json": "[1"},
         {"pyproject.toml": "[project]", "Makefile": "test := 1\n.PHONY: check\nall:\n"},

@@ -48,7 +48,7 @@ def test_run_by_hand_it_takes_its_script_from_the_prompt():
             url = server.stdout.readline().strip()
 
             assert ask(url, "Do it.\nmock-run: touch a\n") == {"command": "touch a"}
-            assert ask(url, "Judge it.", tools=[]) == {"verdict": "approve", "findings": []}
+            assert ask(url, "Judge it.", tools=[]) == {"verdict": "approve", "findings": [], "criteria": []}
             assert ask(url, "mock-reject: too slow", tools=[]) == {"verdict": "reject", "findings": ["too slow"]}
         finally:
             server.terminate()

@@ -54,9 +54,12 @@ def test_soak(repo):
     for _ in range(KILLS):
         assert len(repo.landed()) < TASKS, "the backlog ran out before the kills did"
         before, daemon = len(repo.runs()) + len(repo.runs("reviewer")), repo.start(n=WORKERS)
-        if dice.random() < 0.85:  # Otherwise the kill falls into start-up and recovery.
+        moment, landed = dice.random(), repo.output().count(" landed: ")
+        if moment < 0.4:
+            wait_for(lambda n=landed: repo.output().count(" landed: ") > n, "the queue to be at work")
+        elif moment < 0.85:  # Otherwise the kill falls into start-up and recovery.
             wait_for(lambda n=before: len(repo.runs()) + len(repo.runs("reviewer")) > n, "work to go on")
-        time.sleep(dice.uniform(0, 1.5))
+        time.sleep(dice.uniform(0, 0.8))
         daemon.kill()
         repo.finish(daemon, -signal.SIGKILL)
         wait_for(lambda: not leftovers(repo), "every process to stop")

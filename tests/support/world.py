@@ -3,8 +3,9 @@
 from swarm.core import backlog, graph, leases, pauses, schedule
 from swarm.core.agent import Ending, Outcome, Report
 from swarm.core.config import Config
-from swarm.core.handin import Result, hand_in
+from swarm.core.handin import hand_in
 from swarm.core.job import Snapshot
+from swarm.core.results import Result
 from swarm.core.standing import standing
 from swarm.core.state import Lease, Pass, State
 from swarm.core.task import Change, Spec

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from swarm.core.errors import SwarmError
 from swarm.core.task import Spec, Task
+from swarm.core.text import slug
 from swarm.planning.importing import origins
 from swarm.planning.importing.linking import link
 from swarm.planning.importing.naming import find_origin
@@ -63,8 +64,7 @@ class Importer:
             landed={id.casefold() for id in self.landed},
             origins=origins.load(self.folder.path),
             text_of=cache(self._text_of),
-            # In a folder without tasks, the fresh id is the bare one. `naming` decides whether it is free.
-            slug=TaskFolder(self.folder.path, ".none").fresh_id,
+            slug=slug,
         )
 
     def _text_of(self, spec: Spec) -> str:

@@ -120,7 +120,10 @@ def unscripted(conversation: Conversation) -> Rule:
     if not conversation.reviewing:
         return Rule("", False, (*map(Shell, lines("run")), Deliver({"summary": "Ran the task's commands."})))
     findings = lines("reject")
-    return Rule("", True, (Deliver({"verdict": "reject" if findings else "approve", "findings": findings}),))
+    asked = re.search(r"^# Acceptance\n\n((?:- .*\n)+)", conversation.prompt, re.MULTILINE)
+    criteria = [{"criterion": line[2:], "met": True, "evidence": ""} for line in asked[1].splitlines()] if asked else []
+    verdict = {"verdict": "reject" if findings else "approve", "findings": findings, "criteria": criteria}
+    return Rule("", True, (Deliver(verdict),))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,91 @@
+"""Commands that create tasks: `swarm plan`, `goal`, `loop` and `batch`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from swarm.cli.people import conclude
+
+app = typer.Typer()
+
+Text = Annotated[str, typer.Argument(metavar="TEXT")]
+Id = Annotated[str | None, typer.Option("--id", metavar="ID", help="By default, made from the text.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Ask nothing, and accept the proposal without its `allow`.")]
+
+
+@app.command()
+def plan(
+    idea: Annotated[str, typer.Argument(metavar="IDEA")] = "",
+    file: Annotated[Path | None, typer.Option(metavar="SPEC.md", help="Read the idea from this file.")] = None,
+    id: Id = None,
+    yes: Yes = False,
+) -> None:
+    """Have a planner turn an idea into tasks, for you to approve."""
+    from swarm.control import adding
+    from swarm.control.project import Project
+    from swarm.project.task_file import LARGEST
+    from swarm.project.text_file import decode, read_bytes
+
+    text = f"{idea}\n\n{decode(read_bytes(file, LARGEST), str(file), LARGEST)}" if file else idea
+    project = Project.here()
+    name = adding.plan(project, text.strip(), id, yes)
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        from swarm.ui.interview import interview
+
+        raise typer.Exit(interview(project, name))
+    conclude(project, [f"Added {name}. Its questions and its proposal will be in `swarm inbox`."])
+
+
+@app.command()
+def goal(
+    text: Text,
+    until: Annotated[str, typer.Option(metavar="COMMAND", help="The goal is met once this passes on the target.")],
+    id: Id = None,
+    max_rounds: Annotated[int, typer.Option(metavar="N", min=1)] = 20,
+    plan: Annotated[bool, typer.Option("--plan", help="Make each round a new plan.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Work round after round until a command passes."""
+    from swarm.control import adding
+    from swarm.control.project import Project
+    from swarm.core.state import Loop
+
+    project, wanted = Project.here(), Loop(id=id or "", text="", until=until, max_rounds=max_rounds, plan=plan, yes=yes)
+    conclude(project, adding.loop(project, wanted.but(text=text)))
+
+
+@app.command()
+def loop(
+    text: Text,
+    every: Annotated[str, typer.Option(metavar="WHEN", help='A duration such as 6h, or cron\'s "0 3 * * MON".')],
+    id: Id = None,
+    max_rounds: Annotated[int | None, typer.Option(metavar="N", min=1)] = None,
+) -> None:
+    """Do something again and again, on a schedule."""
+    from swarm.control import adding
+    from swarm.control.project import Project
+    from swarm.core.state import Loop
+
+    project = Project.here()
+    conclude(
+        project, adding.loop(project, Loop(id=id or "", text="", every=every, max_rounds=max_rounds).but(text=text))
+    )
+
+
+@app.command()
+def batch(
+    text: Text,
+    each: Annotated[list[str], typer.Option(metavar="PATTERN", help="Tracked files. `{}` in TEXT stands for one.")],
+    id: Annotated[str | None, typer.Option("--id", metavar="PREFIX", help="The start of every task's id.")] = None,
+) -> None:
+    """Add one task for each file that matches."""
+    from swarm.control import adding
+    from swarm.control.project import Project
+    from swarm.core.text import count, listing
+
+    project = Project.here()
+    added, existing = adding.batch(project, text, tuple(each), id)
+    said = f"Added {count(len(added), 'task')}" + f": {listing(added)}" * bool(added)
+    conclude(project, [said + f". {existing} had one already." * bool(existing)])

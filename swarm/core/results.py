@@ -1,0 +1,144 @@
+"""What a finished run's report means for its task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from swarm.core import graph, proposals
+from swarm.core.agent import Criterion, Outcome
+from swarm.core.config import Config
+from swarm.core.job import Snapshot
+from swarm.core.lifecycle import NEW_TEXT, advance, delay, fail, hold, reconsider, to_doer, wait_after
+from swarm.core.state import Lease, State
+from swarm.core.task import Change, Hold, Role, Source, Stage, Task, Verdict
+from swarm.core.text import clip, listing, one_line, span
+
+LONGEST_WAIT = 86400  # For `wake_when`, unless `sleep` gives another.
+MOST_CRITERIA = 100
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    snapshot: Snapshot | None = None  # None if no doer ran, so that earlier work stands.
+    faults: tuple[str, ...] = ()  # Of the change: broken guards, or a failed check.
+    launched: bool = True  # An agent was started, so there may be a cost.
+    bare: bool = False  # A planner found no project on the target.
+
+
+@dataclass(frozen=True)
+class Step:
+    task: Task
+    word: str
+    detail: str = ""
+
+
+def after_run(state: State, task: Task, lease: Lease, result: Result, config: Config, now: float) -> Step:
+    outcome = result.outcome
+    if lease.role is Role.DOER:
+        return _after_doer(state, task, lease, result, config, now)
+    if lease.identity != task.identity:
+        return Step(task, "outdated", "the task's text changed meanwhile")
+    if lease.role is Role.PLANNER:
+        task, word = proposals.after_planner(state, task, outcome.report, outcome.detail, result.bare, config)
+        return Step(task, word, task.reason)
+    if lease.role is Role.SIMPLIFIER:
+        return after_simplifier(task, result, config, now)
+    if result.faults:
+        return Step(fail(task, config.limits, *result.faults), "failed a check", "\n".join(result.faults))
+    if lease.role is Role.CHECK:
+        return Step(advance(task.but(checked=task.identity), config, now), "checked")
+    return _after_reviewer(task, outcome, lease.runtime != "command", config, now)
+
+
+def _trimmed(criteria: Sequence[Criterion] | None) -> tuple[Criterion, ...]:
+    short = (
+        each.but(criterion=clip(each.criterion, 500), evidence=clip(each.evidence, 500)) for each in criteria or ()
+    )
+    return tuple(short)[:MOST_CRITERIA]
+
+
+def _after_doer(state: State, task: Task, lease: Lease, result: Result, config: Config, now: float) -> Step:
+    report, limits = result.outcome.report, config.limits
+    lesson = one_line(report.lesson or task.lesson, 400)
+    task = task.but(criteria=_trimmed(report.criteria) or task.criteria, lesson=lesson)
+    if report.followups:
+        proposals.follow_up(state, task.id, report.followups)
+    if report.question:
+        question = clip(report.question, 2000)
+        return Step(hold(task, Hold.QUESTION, question), "asked", question)
+    if report.more:
+        return Step(to_doer(task, limits), "goes on", report.summary or "")
+    if report.sleep or report.wake_when:
+        seconds = report.sleep or LONGEST_WAIT
+        detail = span(seconds) + (f", or until this passes: {report.wake_when}" if report.wake_when else "")
+        return Step(delay(to_doer(task.but(wake_when=report.wake_when), limits), now + seconds), "sleeps", detail)
+    if report.needs and (step := _needing(state, task, report.needs, config)):
+        return step
+    if not task.work:
+        return _unchanged(task, result, config, now)
+    if not lease.identity.endswith(task.spec.text_digest):
+        # No judge looks for all that the guards do. The new text may allow what they found, so it costs no attempt.
+        task = to_doer(task, limits, NEW_TEXT, *result.faults) if result.faults else reconsider(task, config, now)
+        return Step(task, "outdated", "the task's text changed meanwhile")
+    if result.faults:
+        return Step(fail(task, limits, *result.faults), "broke a guard", "\n".join(result.faults))
+    fresh = {kind: times for kind, times in task.setbacks.items() if kind is Hold.CONFLICTS}
+    return Step(advance(task.but(feedback=(), setbacks=fresh), config, now), "handed in", task.summary)
+
+
+def _needing(state: State, task: Task, names: Sequence[str], config: Config) -> Step | None:
+    ids = {id.casefold(): id for id in state.tasks}
+    needs = tuple(dict.fromkeys(ids.get(name.casefold(), name) for name in names[:20]))
+    specs = {id: each.spec.but(depends_on=each.prerequisites) for id, each in state.tasks.items()}
+    specs[task.id] = task.spec.but(depends_on=(*task.prerequisites, *needs))
+    if wrong := graph.faults(specs).get(task.id):
+        why = f"`needs` cannot hold: {wrong}. To propose a new task, use `followups`."
+        return Step(fail(task, config.limits, why), "needs", why)
+    if not (open := tuple(id for id in needs if state.tasks[id].stage is not Stage.DONE)):
+        # They landed during this run, or it has them already. Only in the first case is another run any use.
+        open = tuple(id for id in needs if id not in task.prerequisites)
+    return Step(to_doer(task.but(needs=(*task.needs, *open)), config.limits), "needs", listing(open)) if open else None
+
+
+def _unchanged(task: Task, result: Result, config: Config, now: float) -> Step:
+    report = result.outcome.report
+    if task.origin and task.origin.source is Source.SCHEDULE:
+        return Step(task.but(stage=Stage.CANCELLED, reason="there was nothing to do"), "nothing to do", task.summary)
+    if report.already_done and result.snapshot and result.snapshot.base:
+        nothing = Change(base=result.snapshot.base, commit=result.snapshot.base)
+        return Step(advance(task.but(work=nothing), config, now), "says it is done already", task.summary)
+    words = result.outcome.detail or report.summary
+    why = "The run changed nothing." + (f" Its last words:\n{words}" if words else "")
+    return Step(fail(task, config.limits, why), "no change", why)
+
+
+def after_simplifier(task: Task, result: Result | None, config: Config, now: float) -> Step:
+    """Tidying is optional, so whatever goes wrong, the doer's change goes on as it was."""
+    assert task.work
+    tidied = result.snapshot.change if result and result.snapshot and not result.faults else None
+    work = tidied or task.work
+    task = advance(task.but(work=work, simplified=work.commit), config, now)
+    return Step(task, "simplified" if tidied else "left as it was", "\n".join(result.faults) if result else "")
+
+
+def _after_reviewer(task: Task, outcome: Outcome, must_answer: bool, config: Config, now: float) -> Step:
+    report, asked = outcome.report, task.spec.acceptance[:MOST_CRITERIA]
+    unmet = [each for each in report.criteria or () if not each.met]
+    approved = report.verdict == "approve" and not unmet
+    answered = len({one_line(each.criterion) for each in report.criteria or ()})
+    if report.verdict is None or (approved and must_answer and answered < len({*map(one_line, asked)})):
+        what = outcome.detail if report.verdict is None else f"It judged {answered} of {len(asked)} criteria."
+        return Step(
+            wait_after(task, Hold.REVIEW, f"The reviewer gave no verdict. {what}", config, now), "no verdict", what
+        )
+    assert task.work
+    findings = (*(f"Not met: {each.criterion}. {each.evidence}".strip() for each in unmet), *(report.findings or ()))
+    findings = tuple(clip(finding, 2000) for finding in findings[:20])
+    verdict = Verdict(approved=approved, change=task.work.commit, text_digest=task.spec.text_digest, findings=findings)
+    task = task.but(verdict=verdict.but(criteria=_trimmed(report.criteria)))
+    if approved:
+        task = advance(task, config, now)
+        return Step(task, "closed as done already" if task.finished else "approved", "\n".join(findings))
+    findings = findings or (report.summary or "it gave no reason",)
+    feedback = (f"The reviewer rejected the change: {finding}" for finding in findings)
+    return Step(fail(task, config.limits, *feedback), "rejected", "\n".join(findings))

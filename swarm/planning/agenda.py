@@ -1,0 +1,131 @@
+"""The daemon's errands above the worker loop: filing proposals, starting rounds, feeds, and waking sleepers."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core import decisions, loops, proposals
+from swarm.core.config import Feed
+from swarm.core.errors import FAULTS, SwarmError
+from swarm.core.job import SETUP, Job, JobResult, Step, Stop
+from swarm.core.model import Command, argv, next_time
+from swarm.core.state import State
+from swarm.core.task import Task
+from swarm.core.text import gist, safe_name
+from swarm.ledger.live import LiveLedger
+from swarm.planning import feeds, filing
+from swarm.project.task_folder import TaskFolder
+from swarm.workspace.site import Site
+from swarm.workspace.slot import FIRST_GATE, Slot, Use
+
+LONGEST_NAP = 30  # The wall clock can jump.
+LONGEST_POLL = 300
+RETRY = 30
+_GOAL, _WAKE = "--until", "wake_when"
+
+
+class Agenda:
+    def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event, creates: bool) -> None:
+        """Unless it `creates`, no round starts and no feed runs."""
+        self._site, self._ledger, self._stop, self._creates = site, ledger, stop, creates
+        self._folder = TaskFolder(site.repo.root, site.config.repo.tasks)
+        self._feeds = dict.fromkeys(site.config.intake if creates else (), 0.0)  # When each is due.
+        self._polls: dict[tuple[str, float], float] = {}
+        self.faults: dict[str, str] = {}
+
+    def settled(self, state: State) -> bool:
+        """Later rounds and feeds are not waited for."""
+        due = self._creates and any(loops.is_due(state, loop, time.time()) for loop in state.meta.loops.values())
+        waiting = {"rounds": due, "filing": filing.accepted(state), "feeds": 0 in self._feeds.values()}
+        return all(name in self.faults or not work for name, work in waiting.items())
+
+    async def run(self) -> None:
+        errands = {"filing": self._file, "waking": self._wake}
+        errands |= {"rounds": self._start_rounds, "feeds": self._fetch} if self._creates else {}
+        async with anyio.create_task_group() as group:
+            for name, errand in errands.items():
+                group.start_soon(self._repeat, name, errand)
+
+    async def _repeat(self, name: str, errand: Callable[[], Awaitable[float]]) -> None:
+        """An errand returns when it is next due. It also runs whenever the ledger changes."""
+        while not self._stop.is_set():
+            changed = self._ledger.changed
+            try:
+                due = await errand()
+                self.faults.pop(name, None)
+            except FAULTS as fault:
+                if not self._stop.is_set():
+                    self.faults[name] = gist(str(fault))
+                    await self._ledger.update(lambda state: state.say(None, "warning", self.faults[name]))
+                changed, due = self._stop, time.time() + RETRY
+            with anyio.move_on_after(min(due - time.time(), LONGEST_NAP)):
+                await changed.wait()
+
+    async def _file(self) -> float:
+        for task in filing.accepted(self._ledger.state):
+            await run_sync(filing.write, self._folder, task)
+            await self._ledger.update(partial(proposals.filed, id=task.id))
+        return math.inf
+
+    async def _start_rounds(self) -> float:
+        for loop in self._ledger.state.meta.loops.values():
+            if loops.is_due(self._ledger.state, loop, time.time()):
+                failure = None
+                if loop.until:
+                    tip = await run_sync(self._site.target.tip)
+                    ran = await self._try(_GOAL, loop.until, tip, tip, loop.id)
+                    failure = None if ran.exit.ok else ran.failure
+                await self._ledger.update(partial(loops.go_on, seen=loop, failure=failure, now=time.time()))
+        times = (loop.next_at for loop in self._ledger.state.meta.loops.values() if not loop.ended)
+        return min((when for when in times if when > time.time()), default=math.inf)
+
+    async def _fetch(self) -> float:
+        for feed in [feed for feed, due in self._feeds.items() if due <= time.time()]:
+            await self._take(feed)
+            self._feeds[feed] = next_time(feed.every, time.time())
+            self._ledger.wake()
+        return min(self._feeds.values(), default=math.inf)
+
+    async def _take(self, feed: Feed) -> None:
+        target, delivery = self._site.target, await feeds.fetch(self._site, feed, self._stop)
+        new = any(spec.id not in self._ledger.state.tasks for spec in delivery.specs)
+        landed = await run_sync(lambda: target.landed(target.tip())) if new else []
+        await self._ledger.update(partial(delivery.take_in, landed={id.casefold(): commit for id, commit in landed}))
+
+    async def _wake(self) -> float:
+        now, tasks = time.time(), self._ledger.state.tasks.values()
+        sleepers = {(task.id, task.not_before): task for task in tasks if task.wake_when and task.not_before > now}
+        self._polls = {key: self._polls.get(key, now) for key in sleepers}
+        for key in [key for key, due in self._polls.items() if due <= now]:
+            await self._poll(task := sleepers[key])
+            # Often at first, and less often the longer it has been.
+            waited = time.time() - task.runs[-1].started - task.runs[-1].seconds
+            self._polls[key] = time.time() + min(max(waited / 10, self._site.config.limits.backoff), LONGEST_POLL)
+        return min(self._polls.values(), default=math.inf)
+
+    async def _poll(self, task: Task) -> None:
+        assert task.wake_when
+        base = task.work.base if task.work else await run_sync(self._site.target.tip)
+        ran = await self._try(_WAKE, task.wake_when, task.work.commit if task.work else base, base, task.id)
+        if ran.exit.ok:
+            await self._ledger.update(partial(decisions.woke, seen=task, output=ran.exit.output))
+
+    async def _try(self, name: str, command: Command, commit: str, base: str, id: str) -> JobResult:
+        """A goal's command judges, so it has a gate's slot. An agent wrote `wake_when`, so that has a reviewer's."""
+        site, config = self._site, self._site.config
+        slot = (
+            Slot(site, Use.REVIEWER, FIRST_GATE + config.gate.parallel + 4)
+            if name == _WAKE
+            else Slot(site, Use.GATE, config.gate.parallel + 3)
+        )
+        step = Step(name=name, argv=argv(command), timeout=config.gate.timeout, online=name == _WAKE)
+        ran = await slot.run(
+            Job(commit=commit, base=base, steps=(step,), log=f"errands/{safe_name(id)}.log"), stop=self._stop
+        )
+        if ran.exit.stop in (Stop.UNSTARTED, Stop.CANCELLED) or (ran.step == SETUP and name == _GOAL):
+            raise SwarmError(f"{id}: {ran.failure}")
+        return ran

@@ -1,0 +1,81 @@
+"""`[[intake]]`: commands that print tasks as JSON Lines."""
+
+import json
+import os
+
+import anyio
+from pydantic import ValidationError
+
+from swarm.core import backlog
+from swarm.core.agent import Proposed
+from swarm.core.config import Feed
+from swarm.core.environment import inherited, without_provider_keys
+from swarm.core.job import JobResult, Step
+from swarm.core.model import argv
+from swarm.core.state import State
+from swarm.core.task import Origin, Source, Spec, Task
+from swarm.core.text import clip, gist, one_line, shell_text
+from swarm.process.supervised import supervise
+from swarm.project.task_file import checked_id
+from swarm.workspace.site import Site
+
+MOST_LINES = 1000
+
+
+class Delivery:
+    """What one run of a feed printed. Its text comes from outside, so it cannot set `verify` or `allow`."""
+
+    busy = over = False
+
+    def __init__(self, feed: Feed) -> None:
+        self.name = f"intake `{one_line(shell_text(feed.command), 60)}`"
+        self.specs: list[Spec] = []
+        self.problems: list[str] = []
+        self._lines = 0
+
+    def feed(self, line: str) -> None:
+        self._lines += 1
+        if not line.strip() or self._lines > MOST_LINES:
+            self.problems += [f"only the first {MOST_LINES} lines count"] * (self._lines == MOST_LINES + 1)
+            return
+        try:
+            keys = json.loads(line.removeprefix("\ufeff"))
+            given = Proposed.model_validate(keys if isinstance(keys, dict) else None)
+            fields = given.model_dump(exclude={"verify", "allow"}) | {"id": checked_id(given.id or "")}
+            self.specs.append(
+                Spec.model_validate(fields).but(title=one_line(given.title), body=clip(given.body, 100_000))
+            )
+        except ValidationError as error:
+            self.problems.append(
+                f"line {self._lines}: {'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
+            )
+        except (json.JSONDecodeError, RecursionError):
+            self.problems.append(f"line {self._lines} is not JSON")
+        except ValueError as error:
+            self.problems.append(f"line {self._lines}: id {error}")
+
+    def feed_stderr(self, line: str) -> None:
+        pass
+
+    def take_in(self, state: State, landed: dict[str, str]) -> None:
+        """The tasks live in the ledger alone, which never forgets an id."""
+        known = {*map(str.casefold, state.tasks), *landed}
+        new = backlog.compare(state, (spec for spec in self.specs if spec.id.casefold() not in known))
+        for spec in new.fresh:
+            state.add(Task(spec=spec, origin=Origin(source=Source.INTAKE)))
+            state.say(spec.id, "added", spec.title)
+        for problem in (*self.problems, *new.faults.values())[:10]:
+            state.say(None, "warning", f"{self.name}: {problem}")
+
+
+async def fetch(site: Site, feed: Feed, stop: anyio.Event) -> Delivery:
+    """It is the user's own command and needs their logins, so it runs in their checkout, with no sandbox."""
+    delivery, step = Delivery(feed), Step(name="intake", argv=argv(feed.command), timeout=feed.timeout)
+    env = without_provider_keys(inherited(os.environ), site.config.gate.pass_env)
+    log = site.home.logs / "errands/intake.log"
+    exit = await supervise(
+        step, cwd=site.repo.root, env=env, log=log, family=site.jobs_marker, watch=delivery, stop=stop
+    )
+    if not exit.ok:
+        delivery.specs, delivery.problems = [], [] if stop.is_set() else [gist(JobResult(step="it", exit=exit).failure)]
+    return delivery
