@@ -21,7 +21,9 @@ class Folders:
 
     def mask(self, data: bytes, *, last: bool = True) -> tuple[bytes, bytes]:
         """Returns what is settled, and the rest, in which a folder may yet be completed by the next chunk."""
-        settled = len(data) if last else max(0, len(data) - self._reach)
+        if not last and len(data) <= self._reach:
+            return b"", data
+        settled = len(data) if last else len(data) - self._reach
         parts, done = [], 0
         for match in self._pattern.finditer(data):
             if match.start() >= settled:
@@ -48,6 +50,8 @@ class Stream:
 
     def add(self, chunk: bytes, *, last: bool = False) -> None:
         data, self._unsettled = self._folders.mask(self._unsettled + chunk, last=last)
+        if not data and not last:
+            return
         if self._normalize:
             data = self._normalized(self._line + data, last)
         self._hash.update(data)

@@ -88,8 +88,9 @@ class Runner:
         rules = rules or self._rules
         tmp = self._fresh_folder()
         path = case if case.startswith("/") else f"{self._root}/{case}"
-        own = {"SWARM_CASE": path, "TMPDIR": tmp, **(env or {})}
-        variables = self._env | {os.fsencode(name): os.fsencode(value) for name, value in own.items()}
+        variables = self._env | {b"SWARM_CASE": os.fsencode(path), b"TMPDIR": os.fsencode(tmp)}
+        if env:
+            variables |= {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
         seen = _Observation(rules, self._folders, self._outputs, most, most_stderr)
         ending, code = self._pool.run(argv, variables, self._timeout, seen.capture)
         if rules.files and ending is Ending.EXITED and not seen.add_files(tmp):

@@ -8,12 +8,14 @@ the exit would make the result depend on a race with whatever still writes.
 import errno
 import os
 import select
+import shutil
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from typing import TypeVar
 
 from swarm.core.oracle_capture import Capture
@@ -36,6 +38,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
+def _located(program: str) -> str:
+    """Searching PATH at each start would hold up the other threads, which wait while one spawns."""
+    return shutil.which(program) or program
+
+
 class _Child:
     """Popen would do, but it costs about as much as a trivial case."""
 
@@ -44,7 +52,9 @@ class _Child:
         (self.stdout, stdout), (self.stderr, stderr) = os.pipe(), os.pipe()
         files = (_NO_STDIN, (os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2))
         try:
-            self._pid = os.posix_spawnp(argv[0], tuple(argv), env, file_actions=files, setpgroup=0, setsigdef=_IGNORED)
+            self._pid = os.posix_spawnp(
+                _located(argv[0]), tuple(argv), env, file_actions=files, setpgroup=0, setsigdef=_IGNORED
+            )
         except OSError:
             self._close()
             raise

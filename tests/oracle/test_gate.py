@@ -2,6 +2,7 @@
 
 CANDIDATE = 'op=${SWARM_CASE##*/}; [ -e "ops/$op" ] || { echo "error: no $op" >&2; exit 1; }; sh "$SWARM_CASE"'
 ORACLE = {"cases": "cases/*", "reference": 'sh "$SWARM_CASE"', "candidate": CANDIDATE, "tasks": False}
+SAME_FIRST_LINE = '[ "$(head -n1 "$SWARM_EXPECTED/stdout")" = "$(head -n1 "$SWARM_ACTUAL/stdout")" ]'
 FILES = {"cases/add": "echo 1", "cases/shift": "echo 2", "cases/divide": "echo 3", "ops/add": ""}
 
 
@@ -27,13 +28,22 @@ def test_the_oracle_alone_is_a_gate_and_holds_what_an_earlier_task_gained(repo):
     assert "ops/shift" in repo.files()
 
 
-def test_an_agent_can_run_the_oracle_in_its_slot(repo, confinement):
+def test_an_agent_runs_the_oracle_with_the_gates_results_and_neither_config_nor_swarm_at_hand(repo, confinement):
     repo.commit(FILES)
-    doer = 'touch ops/shift; swarm oracle run cases/shift > "$LOG/seen" 2>&1'
-    repo.configure(doer=doer, tables={"oracle": ORACLE, **confinement})
+    doer = """touch ops/shift; swarm oracle run cases/shift cases/divide > "$LOG/seen" 2>&1
+        cp "$(sed -n 's/^Full log: //p' "$LOG/seen")" "$LOG/full"
+        """
+    # The candidate passes only by the ruling of `compare`, which needs the reference's whole output.
+    oracle = {"reference": 'echo >> "$LOG/reference"; sh "$SWARM_CASE"; echo', "compare": SAME_FIRST_LINE}
+    repo.configure(doer=doer, tables={"oracle": ORACLE | oracle, **confinement})
+    repo.git("rm", "-q", "--cached", "swarm.toml")
+    repo.commit({"README.md": "no config\n"})
+    repo.env["PATH"] = repo.env["PATH"].partition(":")[2]
     repo.add("a")
     repo.run()
-    assert repo.lines("seen") == ["1 case: 1 passed, 0 failed, 0 skipped"]
+    assert repo.lines("seen")[0] == "2 cases: 1 passed, 1 failed, 0 skipped"
+    assert "    error: no divide" in repo.lines("full")
+    assert len(repo.lines("reference")) == 2 * 3 and repo.landed() == ["a"]
 
 
 def test_no_agent_starts_if_the_reference_cannot(repo):

@@ -1,5 +1,6 @@
 """`swarm oracle run`, as a user meets it."""
 
+import os
 import signal
 import subprocess
 
@@ -38,6 +39,30 @@ def test_failures_print_as_one_line_for_each_cause(repo):
         "ERROR wrong exit code: PATH:N: error: no pwd (30 cases, smallest cases/pwd0)",
         "ERROR wrong exit code: PATH:N: error: no true (30 cases, smallest cases/true0)",
     ]
+
+
+def test_a_sample_is_fixed_for_a_task_and_differs_between_tasks(repo):
+    configure(repo)
+    repo.write({f"cases/{n}": "true" for n in range(60)})
+    samples = []
+    for task in ("a", "a", "b"):
+        repo.env["SWARM_TASK"] = task
+        samples.append(set(run(repo, "--sample", "5%")))
+    assert samples[0] == samples[1] != samples[2] and len(samples[0]) == 3
+
+
+def test_a_terminal_gets_a_progress_bar(repo):
+    configure(repo, candidate='until [ -e "$LOG/mark.seen" ]; do sleep 0.05; done', timeout=60)
+    repo.write({"cases/a": "true"})
+    ours, theirs = os.openpty()
+    command, shown = [*repo.command, "oracle", "run"], b""
+    with subprocess.Popen(command, cwd=repo.path, env=repo.env, stdout=subprocess.PIPE, stderr=theirs) as process:
+        os.close(theirs)
+        while b"0/1" not in shown.partition(b"oracle.candidate")[2]:
+            shown += os.read(ours, 4096)
+        repo.mark("seen")
+        assert process.communicate(timeout=60)[0] == b"1 case: 1 passed, 0 failed, 0 skipped\n"
+    os.close(ours)
 
 
 def test_cases_are_named_from_the_current_folder(repo):
