@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -118,11 +119,11 @@ def test_it_stops_at_the_cap_that_it_is_given(claude):
 
 
 def test_a_subscription_reports_its_fullest_window(claude):
-    prefix = "anthropic-ratelimit-unified"
-    windows = {"5h-utilization": "0.25", "5h-reset": "4000000000", "7d-utilization": "0.5", "7d-reset": "4000000001"}
+    prefix, soon = "anthropic-ratelimit-unified", int(time.time()) + 3600
+    windows = {"5h-utilization": "0.25", "5h-reset": str(soon), "7d-utilization": "0.5", "7d-reset": str(soon + 1)}
     claude.model.headers = {f"{prefix}-{name}": value for name, value in {"status": "allowed", **windows}.items()}
 
-    assert claude.run(Deliver({}), env=claude.cli.subscription).window == Window(used=0.5, resets=4000000001)
+    assert claude.run(Deliver({}), env=claude.cli.subscription).window == Window(used=0.5, resets=soon + 1)
 
 
 def test_a_refused_subscription_is_noticed_at_its_second_try(claude):

@@ -29,10 +29,14 @@ def test_a_task_is_rejected_mended_approved_and_landed(cli, repo, model, hire, c
     hire(confinement)
     repo.add("greet")
     reject = Deliver({"verdict": "reject", "findings": ["hello.txt is misspelt"]})
+
+    def verdict(text):
+        return APPROVE if "hello" in text else reject
+
     model.on("", Write("hello.txt", "helo\n"), Deliver({"summary": "A first try."}), reviewer=False)
     mend = Shell("sed -i s/helo/hello/ hello.txt && git add -A && git commit -qm Mend")
     model.on("hello.txt is misspelt", mend, Deliver({"summary": "Say hello."}), reviewer=False)
-    model.on("", Read("hello.txt"), lambda seen: APPROVE if "hello" in seen.results[0] else reject, reviewer=True)
+    model.on("", Read("hello.txt"), lambda seen: verdict(seen.results[0].replace("hello.txt", "")), reviewer=True)
 
     repo.run()
 
