@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.to_thread import run_sync
@@ -15,9 +16,11 @@ from swarm.core.state import GateRun, Pass
 from swarm.core.task import Role, Run, Task
 from swarm.core.text import digest
 from swarm.merging.metrics import Meter
-from swarm.oracle.ratchet import Ratchet
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
+
+if TYPE_CHECKING:
+    from swarm.oracle.ratchet import Ratchet
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,17 @@ class Judgement:
         return Run(role=Role.GATE, result=result, detail=detail, started=run.started, seconds=self.seconds, log=run.log)
 
 
+def _ratchet(site: Site) -> "Ratchet":
+    # Importing the oracle takes a tenth of a second, which most projects need not pay.
+    from swarm.oracle.ratchet import Ratchet
+
+    return Ratchet(site.config, site.repo, site.home)
+
+
 class Gate:
     def __init__(self, site: Site) -> None:
         self._site, config = site, site.config
-        self.ratchet = Ratchet(config, site.repo, site.home) if config.oracle else None
+        self.ratchet = _ratchet(site) if config.oracle else None
         gate, workers = config.gate, config.workers
         tested = (gate.command, gate.metrics, config.oracle)
         self.digest = digest(*tested, gate.keep, gate.pass_env, workers.setup, workers.copied)[:16]

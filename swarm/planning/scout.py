@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.to_thread import run_sync
@@ -14,9 +15,11 @@ from swarm.core.state import State
 from swarm.core.task import Stage
 from swarm.core.text import gist, listing
 from swarm.ledger.live import LiveLedger
-from swarm.oracle.ratchet import Ratchet, Stopped
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot, Use
+
+if TYPE_CHECKING:
+    from swarm.oracle.ratchet import Ratchet
 
 POLL = 2.0  # For the user's own commits.
 PATIENCE = 3  # Failed looks in a row, before `--until-done` gives up.
@@ -25,7 +28,7 @@ PATIENCE = 3  # Failed looks in a row, before `--until-done` gives up.
 class Scout:
     """Without an oracle, it does nothing."""
 
-    def __init__(self, site: Site, ledger: LiveLedger, ratchet: Ratchet | None, stop: anyio.Event) -> None:
+    def __init__(self, site: Site, ledger: LiveLedger, ratchet: "Ratchet | None", stop: anyio.Event) -> None:
         self._site, self._ledger, self._ratchet, self._stop = site, ledger, ratchet, stop
         self._oracle = site.config.oracle
         self._slot = Slot(site, Use.GATE, site.config.gate.parallel + 2)  # The queue has those before it.
@@ -74,6 +77,8 @@ class Scout:
         return self._site.repo.tip(self._site.branch), bool(failures.awaited(state, self._oracle))
 
     async def _try(self) -> None:
+        from swarm.oracle.ratchet import Stopped
+
         state = self._ledger.state
         if state.queue.intent or time.time() < self._retry_at:
             return

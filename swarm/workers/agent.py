@@ -19,7 +19,6 @@ from swarm.core.model import argv
 from swarm.core.prompts import render
 from swarm.core.task import Role, Task
 from swarm.core.text import clip
-from swarm.oracle.loan import lend
 from swarm.process import serving
 from swarm.runtimes.protocol import Request
 from swarm.runtimes.registry import runtime
@@ -72,7 +71,7 @@ class Assignment:
             interrupt=launch.interrupt,
             agent=True,
             writable=launch.writable,
-            readable=(str(slot.site.home.logs),) if self.role.writes else (),
+            readable=(*launch.readable, *[str(slot.site.home.logs)] * self.role.writes),
         )
         reviewer = slot.site.config.roles.reviewer
         if self.role is Role.REVIEWER and reviewer and reviewer.serve:
@@ -81,7 +80,12 @@ class Assignment:
             "feedback": task.feedback
         }
         inputs = {**job.inputs, **launch.files, TASK_FILE: json.dumps(told, ensure_ascii=False)}
-        return lend(job.but(steps=(step,), inputs=inputs, outputs=(REPORT_FILE,)), slot)
+        job = job.but(steps=(step,), inputs=inputs, outputs=(REPORT_FILE,))
+        if slot.site.config.oracle:
+            from swarm.oracle.loan import lend
+
+            return lend(job, slot)
+        return job
 
     async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
         reader = runtime(self.agent.runtime).reader(self.agent)

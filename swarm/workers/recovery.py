@@ -8,6 +8,7 @@ from swarm.core.agent import Ending, Outcome
 from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.handin import hand_in
 from swarm.core.job import Exit, Snapshot, Stop
+from swarm.core.pauses import agent_name
 from swarm.core.results import Result
 from swarm.core.state import Lease, State
 from swarm.core.task import Stage
@@ -52,7 +53,8 @@ def _outcome(site: Site, lease: Lease) -> Outcome:
     """What the run had cost when it was killed, as far as its log or its report says."""
     outcome = Outcome(ending=Ending.INTERRUPTED)
     if lease.runtime:
-        reader = runtime(lease.runtime).reader()
+        roles = (agent for _, agent in site.config.roles.agents() if agent_name(agent) == lease.agent)
+        reader = runtime(lease.runtime).reader(next(roles, None))
         with suppress(OSError), (site.home.logs / lease.log).open(errors="replace") as log:
             for line in log:
                 reader.feed(line.rstrip("\n"))

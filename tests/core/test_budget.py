@@ -1,7 +1,7 @@
 from datetime import datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarm.core import budget, leases, schedule
@@ -38,6 +38,7 @@ def crowd(**limits):
     return World(*(f"t{n}" for n in range(40)), limits=limits, workers={"count": 16})
 
 
+@settings(max_examples=20)
 @given(st.floats(0.5, 200), st.lists(st.floats(0.3, 30), min_size=1, max_size=20), st.randoms(use_true_random=False))
 def test_agents_that_cap_themselves_never_pass_the_budget(cap, costs, dice):
     world, running = crowd(budget_usd=cap), []

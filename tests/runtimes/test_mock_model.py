@@ -49,6 +49,10 @@ def test_run_by_hand_it_takes_its_script_from_the_prompt():
 
             assert ask(url, "Do it.\nmock-run: touch a\n") == {"command": "touch a"}
             assert ask(url, "Judge it.", tools=[]) == {"verdict": "approve", "findings": [], "criteria": []}
-            assert ask(url, "mock-reject: too slow", tools=[]) == {"verdict": "reject", "findings": ["too slow"]}
+            assert ask(url, "mock-reject: too slow", tools=[]) == {
+                "verdict": "reject",
+                "findings": ["too slow"],
+                "criteria": [],
+            }
         finally:
             server.terminate()

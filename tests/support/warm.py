@@ -10,7 +10,7 @@ from swarm.core.model import Model
 for name in ("anyio._backends._asyncio", "filelock", "typer._adapters", "yaml"):
     importlib.import_module(name)
 for module in pkgutil.walk_packages(swarm.__path__, "swarm."):
-    if module.name.startswith(("swarm.cli", "swarm.control", "swarm.ui")):
+    if module.name.startswith(("swarm.cli", "swarm.control", "swarm.ui", "swarm.oracle.ratchet")):
         importlib.import_module(module.name)
 
 
