@@ -41,8 +41,6 @@ def _root(
 
 def main() -> None:
     """The one error boundary. It tells a user's mistake, or the machine's fault, from a bug."""
-    from swarm.ui.terminal import warn
-
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
@@ -54,13 +52,19 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except FAULTS as error:
+        from swarm.ui.terminal import warn
+
         warn(f"swarm: {error}")
         sys.exit(2)
     except Exception as bug:
         import tempfile
         import traceback
 
+        from swarm.ui.terminal import warn
+
         with tempfile.NamedTemporaryFile("w", prefix="swarm-bug-", suffix=".txt", delete=False) as report:
             traceback.print_exc(file=report)
         warn(f"swarm: a bug in swarm: {bug!r}\nPlease report it, with {report.name}. `swarm up` carries on from here.")
         sys.exit(70)
+    finally:
+        gc.freeze()  # Or Python spends a fifth of a second on collecting what exit frees anyway.

@@ -65,7 +65,7 @@ class Report(Model):
     model_config = ConfigDict(extra="ignore")
 
     summary: str | None = None
-    cost_usd: Annotated[float, Field(ge=0)] | None = None
+    cost_usd: Annotated[float, Field(ge=0, le=1e6)] | None = None
     verdict: Literal["approve", "reject"] | None = None
     findings: Strings | None = None
     retry_after_s: Annotated[float, Field(ge=0, le=366 * 86400)] | None = None

@@ -12,7 +12,7 @@ from swarm.core.config import Config, LimitsConfig
 from swarm.core.state import Lease, Pool, State, Total
 from swarm.core.task import Role, Task
 
-BLIND_RUNS = 3  # Finished doer runs with no cost, and none ever with one, before a budget counts as unenforceable.
+BLIND_RUNS = 3  # Whole doer runs with no cost, and none ever with one, before a budget counts as unenforceable.
 LEAST_ALLOWANCE = 1.0  # Dollars. With less, a run would be cut off before it had read the code.
 
 
@@ -25,9 +25,9 @@ def total(pool: Pool, day: str | None = None, role: Role | None = None) -> Total
     return sum((each for roles in days for whose, each in roles.items() if role in (None, whose)), Total())
 
 
-def typical_cost(pool: Pool) -> float | None:
-    doers = total(pool, role=Role.DOER)
-    return doers.usd / (doers.runs - doers.unpriced_runs) if doers.usd else None
+def typical_cost(pool: Pool, role: Role = Role.DOER) -> float | None:
+    known = total(pool, role=role)
+    return known.usd / (known.runs - known.unpriced_runs) if known.usd else None
 
 
 def priced(usage: Usage, lease: Lease, config: Config) -> Usage:
@@ -40,11 +40,13 @@ def priced(usage: Usage, lease: Lease, config: Config) -> Usage:
     return usage.but(cost_usd=round(by_token / 1e6 + price.run, 6)) if by_token or price.run else usage
 
 
-def charge(pool: Pool, lease: Lease, usage: Usage, cut_short: bool, now: float) -> Pool:
+def assumed(pool: Pool, role: Role, usage: Usage, cut_short: bool) -> float:
     """A run of unknown cost stays unknown in every report. Budgets assume that one which did work cost the usual."""
-    new = Total.of(usage)
-    if usage.cost_usd is None and (cut_short or usage.input_tokens):
-        new = new.but(assumed_usd=min(typical_cost(pool) or 0, lease.reserved_usd))
+    return typical_cost(pool, role) or 0 if usage.cost_usd is None and (cut_short or usage.input_tokens) else 0
+
+
+def charge(pool: Pool, lease: Lease, usage: Usage, assumed_usd: float, now: float) -> Pool:
+    new = Total.of(usage).but(assumed_usd=assumed_usd)
     roles = pool.spend.get(day_of(now), {})
     return pool.but(spend={**pool.spend, day_of(now): {**roles, lease.role: roles.get(lease.role, Total()) + new}})
 
@@ -75,7 +77,7 @@ def pool_refusal(pool: Pool, limits: LimitsConfig, now: float) -> Refusal | None
 
 
 def task_refusal(task: Task, limits: LimitsConfig) -> str | None:
-    if limits.task_budget_usd and (cost := task.cost_usd or 0) >= limits.task_budget_usd:
+    if limits.task_budget_usd and (cost := task.counted_usd) >= limits.task_budget_usd:
         return f"its budget is spent: ${cost:.2f} of limits.task_budget_usd = {limits.task_budget_usd:g}"
     return None
 
@@ -89,7 +91,7 @@ class Allowance:
 def allowance(state: State, task: Task, config: Config, caps_itself: bool, now: float) -> Allowance | None:
     """None if the runs in flight may use up what is left."""
     limits = config.limits
-    own = limits.task_budget_usd - (task.cost_usd or 0) if limits.task_budget_usd else math.inf
+    own = limits.task_budget_usd - task.counted_usd if limits.task_budget_usd else math.inf
     doers = [lease for lease in state.locks.values() if lease.role.leads]
     left = min((cap - spent for cap, spent in _caps(state.pool, limits, now).values()), default=math.inf)
     if math.isinf(left):

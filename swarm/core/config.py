@@ -40,7 +40,7 @@ class WorkersConfig(Model):
     lease: Duration = 60
     stagger: Annotated[float, BeforeValidator(lambda value: value and seconds(value))] | None = None
     min_memory_mb: Annotated[int, Field(ge=0, strict=True)] = 500
-    first_port: Annotated[int, Field(ge=1024, le=54000)] = 20000
+    first_port: Annotated[int, Field(ge=1024, le=44000)] = 20000
 
 
 class McpServer(Model):

@@ -46,13 +46,19 @@ def _write_down(state: State, lease: Lease, result: Result, step: Step, config: 
     change = result.snapshot and result.snapshot.change
     run = Run(role=lease.role, result=step.word, detail=step.detail, started=lease.started, log=lease.log)
     run = run.but(seconds=round(now - lease.started, 3), agent=lease.agent, runtime=lease.runtime, usage=usage)
-    state.put(record(step.task, run.but(work=change and change.commit)))
+    task = record(step.task, run.but(work=change and change.commit))
     if usage:
-        pool = budget.charge(state.pool, lease, usage, ending in (Ending.INTERRUPTED, Ending.TIMED_OUT), now)
-        if lease.role.leads and ending is not Ending.INTERRUPTED and ending not in _TROUBLES:
-            blind = ending is Ending.FINISHED and usage.cost_usd is None and config.limits.in_dollars
-            pool = pool.but(fruitless_runs=pool.fruitless_runs + 1, blind_runs=pool.blind_runs + blind)
+        assumed = budget.assumed(state.pool, lease.role, usage, ending in (Ending.INTERRUPTED, Ending.TIMED_OUT))
+        task, pool = (
+            task.but(assumed_usd=task.assumed_usd + assumed),
+            budget.charge(state.pool, lease, usage, assumed, now),
+        )
+        if lease.role is Role.DOER and ending is not Ending.INTERRUPTED and ending not in _TROUBLES:
+            blind = ending is not Ending.CRASHED and usage.cost_usd is None and config.limits.in_dollars
+            fruitless = not task.finished and not task.claims_done
+            pool = pool.but(fruitless_runs=pool.fruitless_runs + fruitless, blind_runs=pool.blind_runs + blind)
         state.pool = pool
+    state.put(task)
     state.say(lease.task, step.word, gist(step.detail))
     if step.task.hold:
         state.say(lease.task, "held", step.task.reason)

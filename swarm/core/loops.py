@@ -1,5 +1,6 @@
 """Goals and schedules. They only create tasks, one round at a time, and those go the usual way."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from swarm.core.errors import SwarmError
@@ -48,7 +49,7 @@ def end(state: State, loop: Loop, why: str, met: bool = False) -> None:
     state.say(loop.id, "ended", describe(state.meta.loops[loop.id]))
 
 
-def go_on(state: State, seen: Loop, failure: str | None, now: float) -> None:
+def go_on(state: State, seen: Loop, failure: str | None, now: float, landed: Collection[str]) -> None:
     """For a goal, `failure` is what its command says on the target."""
     if state.meta.loops.get(seen.id) != seen or not is_due(state, seen, now):
         return
@@ -60,12 +61,12 @@ def go_on(state: State, seen: Loop, failure: str | None, now: float) -> None:
     elif seen.max_rounds and seen.rounds >= seen.max_rounds:
         end(state, seen, "--max-rounds is reached", met=not seen.until)
     else:
-        _start_round(state, seen, failure, last, now)
+        _start_round(state, seen, failure, last, now, {*state.tasks, *landed})
 
 
-def _start_round(state: State, loop: Loop, failure: str | None, last: list[Task], now: float) -> None:
+def _start_round(state: State, loop: Loop, failure: str | None, last: list[Task], now: float, taken: set[str]) -> None:
     number = loop.rounds + 1
-    id = next(id for n in range(number, number + len(state.tasks) + 1) if (id := f"{loop.id}-{n}") not in state.tasks)
+    id = next(id for n in range(number, number + len(taken) + 1) if (id := f"{loop.id}-{n}") not in taken)
     notes = "\n\n".join(f"{task.id}: {task.summary}" for task in last if task.summary)
     parts = [loop.text]
     if loop.until:

@@ -51,7 +51,8 @@ def _spec(proposed: Proposed, trusted: bool) -> Spec:
 
 
 def faults(state: State, specs: Sequence[Spec]) -> Iterator[str]:
-    existing, seen = {id.casefold() for id in state.tasks}, set[str]()
+    promised = (id for task in state.tasks.values() if task.accepted for id in task.proposed)
+    existing, seen = {id.casefold() for id in (*state.tasks, *promised)}, set[str]()
     if len(specs) > MOST_TASKS:
         yield f"{len(specs)} tasks are more than the limit of {MOST_TASKS}"
     for spec in specs:
@@ -82,9 +83,10 @@ def after_planner(state: State, task: Task, report: Report, said: str, bare: boo
         )
         return fail(task, config.limits, why), "no proposal"
     specs = [_spec(each, trusted=not unasked) for each in report.tasks]
-    if bare and INITIALIZER not in state.tasks:
+    if bare:
         rest = (spec.but(depends_on=spec.depends_on or (INITIALIZER,)) for spec in specs if spec.id != INITIALIZER)
-        specs = [initializer(config, report.document or task.spec.body), *rest]
+        first = () if INITIALIZER in state.tasks else (initializer(config, report.document or task.spec.body),)
+        specs = [*first, *rest]
     task = task.but(proposal=Proposal(document=clip(report.document or ""), tasks=tuple(specs)))
     if wrong := list(faults(state, specs)):
         return fail(task, config.limits, *(f"The proposal is faulty: {why}" for why in wrong[:20])), "faulty proposal"
@@ -99,9 +101,9 @@ def _offer(task: Task, accepted: bool) -> Task:
 
 
 def follow_up(state: State, source: str, followups: Sequence[Proposed]) -> None:
-    """One proposal for each task, so that a retry does not fill the inbox. Faulty parts are mended, not sent back."""
+    """One proposal for each task, which never changes once a person may have read it. Faulty parts are mended."""
     id, specs = f"{source}-followups", list[Spec]()
-    if id in state.tasks and state.tasks[id].hold is not Hold.PROPOSAL:
+    if id in state.tasks:
         return
     for proposed in followups[:MOST_FOLLOWUPS]:
         spec, known = _spec(proposed, trusted=True), {*state.tasks, *(each.id for each in specs)}

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from swarm.core.config import GateConfig
 from swarm.core.probes import Line
 
+LONGEST_GATHER = 120
 TOO_UNLUCKY = 0.005  # Once a row of suspects is this unlikely, the base is gated to see whether anything can pass.
 
 
@@ -156,13 +157,11 @@ def _runs(view: View, evidence: Evidence, gate: GateConfig) -> Gate:
     return Gate(start, [commit for commit in view.running if commit not in useful])
 
 
-def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, batch: int, busy: bool) -> float:
+def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, batch: int) -> float:
     """When to start on changes that no run covers yet. Starting on the first would fill the slots with tiny batches.
 
     `expected` counts the changes that are still being made or reviewed.
     """
     if not arrivals or not expected or len(arrivals) >= batch:
         return 0
-    pause = min(max(gate_seconds / 8, 0.05), 30)
-    # On top of a run that is under way, waiting costs little: nothing can land before that one ends.
-    return min(max(arrivals) + pause * (4 if busy else 1), min(arrivals) + 4 * pause)
+    return min(arrivals) + min(max(gate_seconds / 2, 0.2), LONGEST_GATHER)

@@ -151,6 +151,7 @@ class Task(Model):
     approved: str | None = None  # The change that a person approved.
     contested: tuple[str, ...] = ()  # Files on which it has conflicted, and now takes turns.
     gate_failures: int = 0
+    assumed_usd: float = 0  # For runs of unknown cost.
     simplified: str | None = None  # The change that the simplifier has had.
     criteria: tuple[Criterion, ...] = ()  # The doer's own account.
     needs: tuple[str, ...] = ()  # Dependencies that a doer found.
@@ -198,6 +199,10 @@ class Task(Model):
     def reviewed(self) -> bool:
         verdict = self.verdict
         return verdict is not None and verdict.approved and f"{verdict.change}:{verdict.text_digest}" == self.identity
+
+    @property
+    def counted_usd(self) -> float:
+        return (self.cost_usd or 0) + self.assumed_usd
 
     @property
     def cost_usd(self) -> float | None:

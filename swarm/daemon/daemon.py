@@ -117,13 +117,18 @@ class Daemon:
         crew = Crew(site, ledger, self._owner, self.scope, self._stop)
         queue = MergeQueue(site, ledger, runs, self.scope, self._stop)
         creates = not (self._options.only or self._options.max_tasks)
-        agenda = Agenda(site, ledger, self._stop, creates)
+        agenda = Agenda(site, ledger, self._stop, creates, once=self._options.until_done)
+        over = {loop.id for loop in ledger.state.meta.loops.values() if loop.ended}
         parts = (crew, queue, scout, agenda)
         async with anyio.create_task_group() as loops:
             for part in parts:
                 loops.start_soon(part.run)
             await self._oversee(lambda state: all(part.settled(state) for part in parts))
-        unmet = (loop.id for loop in ledger.state.meta.loops.values() if creates and loop.until and not loop.met)
+        unmet = (
+            loop.id
+            for loop in ledger.state.meta.loops.values()
+            if creates and loop.until and not loop.met and loop.id not in over
+        )
         self.problems += (*scout.problems, *agenda.faults.values(), *unmet)
 
     def _restart(self, state: State, tip: str) -> None:

@@ -8,6 +8,7 @@ import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from swarm.git.command import Git, GitError
@@ -36,10 +37,14 @@ class Object:
         return found
 
 
-def tree_data(entries: Mapping[str, tuple[str, str]]) -> bytes:
+@lru_cache(maxsize=4096)
+def _entry(name: str, mode: str, id: str) -> tuple[str, bytes]:
     # git sorts a folder as if its name ended in a slash.
-    names = sorted(entries, key=lambda name: name + "/" if entries[name][0] == FOLDER else name)
-    return b"".join(f"{entries[name][0]} {name}\0".encode() + bytes.fromhex(entries[name][1]) for name in names)
+    return name + "/" if mode == FOLDER else name, f"{mode} {name}\0".encode() + bytes.fromhex(id)
+
+
+def tree_data(entries: Mapping[str, tuple[str, str]]) -> bytes:
+    return b"".join([data for _, data in sorted([_entry(name, *entry) for name, entry in entries.items()])])
 
 
 def _header(kind: str, data: bytes) -> bytes:

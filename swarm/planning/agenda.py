@@ -13,7 +13,7 @@ from swarm.core.config import Feed
 from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.job import SETUP, Job, JobResult, Step, Stop
 from swarm.core.model import Command, argv, next_time
-from swarm.core.state import State
+from swarm.core.state import Loop, State
 from swarm.core.task import Task
 from swarm.core.text import gist, safe_name
 from swarm.ledger.live import LiveLedger
@@ -29,8 +29,9 @@ _GOAL, _WAKE = "--until", "wake_when"
 
 
 class Agenda:
-    def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event, creates: bool) -> None:
-        """Unless it `creates`, no round starts and no feed runs."""
+    def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event, creates: bool, once: bool) -> None:
+        """Unless it `creates`, no round starts and no feed runs. With `once`, a schedule gets only what is due now."""
+        self._horizon = time.time() if once else math.inf
         self._site, self._ledger, self._stop, self._creates = site, ledger, stop, creates
         self._folder = TaskFolder(site.repo.root, site.config.repo.tasks)
         self._feeds = dict.fromkeys(site.config.intake if creates else (), 0.0)  # When each is due.
@@ -39,9 +40,12 @@ class Agenda:
 
     def settled(self, state: State) -> bool:
         """Later rounds and feeds are not waited for."""
-        due = self._creates and any(loops.is_due(state, loop, time.time()) for loop in state.meta.loops.values())
+        due = self._creates and any(self._is_due(state, loop) for loop in state.meta.loops.values())
         waiting = {"rounds": due, "filing": filing.accepted(state), "feeds": 0 in self._feeds.values()}
         return all(name in self.faults or not work for name, work in waiting.items())
+
+    def _is_due(self, state: State, loop: Loop) -> bool:
+        return loops.is_due(state, loop, min(time.time(), self._horizon))
 
     async def run(self) -> None:
         errands = {"filing": self._file, "waking": self._wake}
@@ -73,13 +77,15 @@ class Agenda:
 
     async def _start_rounds(self) -> float:
         for loop in self._ledger.state.meta.loops.values():
-            if loops.is_due(self._ledger.state, loop, time.time()):
-                failure = None
+            if self._is_due(self._ledger.state, loop):
+                failure, tip = None, await run_sync(self._site.target.tip)
+                landed = [id for id, _ in await run_sync(self._site.target.landed, tip)]
                 if loop.until:
-                    tip = await run_sync(self._site.target.tip)
                     ran = await self._try(_GOAL, loop.until, tip, tip, loop.id)
                     failure = None if ran.exit.ok else ran.failure
-                await self._ledger.update(partial(loops.go_on, seen=loop, failure=failure, now=time.time()))
+                await self._ledger.update(
+                    partial(loops.go_on, seen=loop, failure=failure, now=time.time(), landed=landed)
+                )
         times = (loop.next_at for loop in self._ledger.state.meta.loops.values() if not loop.ended)
         return min((when for when in times if when > time.time()), default=math.inf)
 
@@ -101,7 +107,13 @@ class Agenda:
         sleepers = {(task.id, task.not_before): task for task in tasks if task.wake_when and task.not_before > now}
         self._polls = {key: self._polls.get(key, now) for key in sleepers}
         for key in [key for key, due in self._polls.items() if due <= now]:
-            await self._poll(task := sleepers[key])
+            task = sleepers[key]
+            if self._site.unconfined and not self._site.config.sandbox.wrap and task.runs[-1].runtime != "command":
+                # The agent's own CLI may have confined it, and this would be a way out.
+                self._polls[key], why = math.inf, "with no sandbox its wake_when is not run; use `swarm task wake`"
+                await self._ledger.update(partial(State.say, task=task.id, kind="warning", detail=why))
+                continue
+            await self._poll(task)
             # Often at first, and less often the longer it has been.
             waited = time.time() - task.runs[-1].started - task.runs[-1].seconds
             self._polls[key] = time.time() + min(max(waited / 10, self._site.config.limits.backoff), LONGEST_POLL)

@@ -1,10 +1,7 @@
 """One run of an agent, as a job in a slot."""
 
 import json
-import os
-import sys
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from string import Template
@@ -12,14 +9,11 @@ from string import Template
 import anyio
 
 from swarm.core.agent import Ending, Outcome
-from swarm.core.config import ReviewerConfig, RoleConfig
-from swarm.core.environment import without_provider_keys
+from swarm.core.config import RoleConfig
 from swarm.core.job import SETUP, Job, JobResult, Step, Stop
-from swarm.core.model import argv
 from swarm.core.prompts import render
 from swarm.core.task import Role, Task
 from swarm.core.text import clip
-from swarm.process import serving
 from swarm.runtimes.protocol import Request
 from swarm.runtimes.registry import runtime
 from swarm.runtimes.report import REPORT_FILE, with_report
@@ -73,9 +67,6 @@ class Assignment:
             writable=launch.writable,
             readable=(*launch.readable, *[str(slot.site.home.logs)] * self.role.writes),
         )
-        reviewer = slot.site.config.roles.reviewer
-        if self.role is Role.REVIEWER and reviewer and reviewer.serve:
-            step = served(step, reviewer, (*env, *launch.env))
         told = task.spec.model_dump(include={"id", "title", "body", "acceptance", "cases"}) | {
             "feedback": task.feedback
         }
@@ -97,14 +88,6 @@ class Assignment:
             said = outcome.detail if outcome.ending is Ending.CRASHED and result.step != SETUP else result.failure
             outcome = outcome.but(ending=ending, detail="" if ending is Ending.INTERRUPTED else clip(said, 2000))
         return outcome, result
-
-
-def served(step: Step, reviewer: ReviewerConfig, private: Iterable[str]) -> Step:
-    """The step, with the application running beside it."""
-    assert reviewer.serve
-    keys = os.environ.keys() - without_provider_keys(os.environ).keys()
-    settings = {"argv": argv(reviewer.serve), "timeout": reviewer.serve_timeout, "withheld": [*keys, *private]}
-    return step.but(argv=(sys.executable, "-I", "-S", serving.__file__, json.dumps(settings), *step.argv))
 
 
 def imposed(result: JobResult) -> Ending | None:

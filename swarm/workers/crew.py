@@ -1,7 +1,9 @@
 """The worker loops: claim, run, hand in."""
 
 import time
+from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 
 import anyio
 from anyio.to_thread import run_sync
@@ -33,6 +35,7 @@ class Crew:
         self._self_capping = {a.runtime for _, a in site.config.roles.agents() if runtime(a.runtime).caps_itself}
         self._claims: dict[str, Claim] = {}
         self._turn = anyio.Lock()  # Idle workers line up here, so only one of them studies the backlog.
+        self._granted: deque[Claim] = deque()  # Those that no worker has picked up yet.
         self._ranked: tuple[int, list[str]] = (-1, [])
         self._warm = {(slot.use, slot.number) for slot in Slot.existing(site)}
         self.shortage: str | None = None
@@ -75,10 +78,12 @@ class Crew:
                 _, snapshot = await run_sync(claim.slot.save)
         return Result(outcome, snapshot, launched=claim.slot.holds_work)
 
-    def outlook(self, state: State) -> Offer | Wait:
-        if self._ranked[0] != state.meta.revision:
-            self._ranked = state.meta.revision, graph.ranking({id: task.spec for id, task in state.tasks.items()})
-        order = self._ranked[1] if self._scope.chosen is None else [id for id in self._ranked[1] if id in self._scope]
+    def outlook(self, state: State, scope: Scope | None = None) -> Offer | Wait:
+        scope, (revision, order) = scope or self._scope, self._ranked
+        if revision != state.meta.revision:
+            order = graph.ranking({id: task.spec for id, task in state.tasks.items()})
+            self._ranked = state.meta.revision, order
+        order = order if scope.chosen is None else [id for id in order if id in scope]
         return schedule.next_run(state, order, self._claims, self._site.config, time.time(), self._self_capping)
 
     def settled(self, state: State) -> bool:
@@ -90,18 +95,17 @@ class Crew:
 
     async def _claim(self) -> Claim | None:
         async with self._turn:
-            while not self._stop.is_set():
+            while not self._granted and not self._stop.is_set():
                 changed, outlook = self._ledger.changed, self.outlook(self._ledger.state)
                 if isinstance(outlook, Offer) and not await self._is_short():
-                    if claim := await self._take(outlook):
-                        return claim
+                    await self._claim_for_all()
                     continue
                 if self.shortage and isinstance(outlook, Wait):
                     await self._is_short()
                 nap = outlook.until - time.time() if isinstance(outlook, Wait) else 1
                 with anyio.move_on_after(min(nap, _LONGEST_NAP)):
                     await changed.wait()
-        return None
+            return self._granted.popleft() if self._granted else None
 
     async def _is_short(self) -> bool:
         """With nothing running, waiting would free no memory."""
@@ -110,18 +114,36 @@ class Crew:
             await self._ledger.update(lambda state: note_shortage(state, self.shortage))
         return self.shortage is not None
 
-    def _free_slot(self, use: Use) -> Slot:
-        """One that has been used before, if there is any: a new one pays for a checkout and a whole setup."""
+    async def _claim_for_all(self) -> None:
+        """One commit grants a lease for every idle worker."""
         taken = {claim.slot.number for claim in self._claims.values()}
         free = [number for number in range(self._site.config.workers.count) if number not in taken]
-        number = next((number for number in free if (use, number) in self._warm), free[0])
-        self._warm.add((use, number))
-        return Slot(self._site, use, number)
+        room = self._site.room()
 
-    async def _take(self, offer: Offer) -> Claim | None:
+        def grant(state: State) -> list[tuple[Offer, Lease, Slot]]:
+            granted: list[tuple[Offer, Lease, Slot]] = []
+            left, scope = list(free), replace(self._scope, begun=set(self._scope.begun))
+            while left and len(granted) < room and isinstance(offer := self.outlook(state, scope), Offer):
+                use = Use.DOER if offer.role.writes else Use.REVIEWER
+                # A slot that has been used before, if there is one: a new one pays for a checkout and a whole setup.
+                left.remove(number := next((n for n in left if (use, n) in self._warm), left[0]))
+                slot = Slot(self._site, use, number)
+                lease = self._lease(offer, slot)
+                if leases.grant(state, offer.task, lease):
+                    scope.begun.add(lease.task)
+                    granted.append((offer, lease, slot))
+            return granted
+
+        for offer, lease, slot in await self._ledger.update(grant):
+            self._scope.begun.add(lease.task)
+            self._warm.add((slot.use, slot.number))
+            self._claims[lease.task] = Claim(offer, lease, slot, anyio.Event())
+            self._granted.append(self._claims[lease.task])
+        self._ledger.wake()
+
+    def _lease(self, offer: Offer, slot: Slot) -> Lease:
         task, token = offer.task, offer.task.token + 1
-        slot = self._free_slot(Use.DOER if offer.role.writes else Use.REVIEWER)
-        lease = Lease(
+        return Lease(
             task=task.id,
             owner=self._owner,
             token=token,
@@ -137,12 +159,6 @@ class Crew:
             worktree=str(slot.tree),
             log=f"tasks/{safe_name(task.id)}/{token}-{offer.role}.log",
         )
-        if not await self._ledger.update(lambda state: leases.grant(state, task, lease)):
-            return None
-        self._scope.begun.add(task.id)
-        self._claims[task.id] = Claim(offer, lease, slot, anyio.Event())
-        self._ledger.wake()
-        return self._claims[task.id]
 
     async def _stop_lost_runs(self) -> None:
         while True:

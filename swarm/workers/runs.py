@@ -1,14 +1,16 @@
 """What a worker does under one lease: plan, make a change, check one, or review one."""
 
+import time
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.core import guards, prompts
+from swarm.core import budget, guards, prompts
 from swarm.core.agent import Ending, Outcome
 from swarm.core.diff import Edit
+from swarm.core.errors import FAULTS
 from swarm.core.job import SETUP, Job, JobResult, Step, Ticket
 from swarm.core.model import argv
 from swarm.core.results import Result
@@ -17,8 +19,8 @@ from swarm.core.state import Lease, State
 from swarm.core.task import Change, Role
 from swarm.git import changes
 from swarm.git.repository import Repository
-from swarm.process.serving import NOT_SERVING
-from swarm.workers.agent import Assignment, imposed, served
+from swarm.workers.agent import Assignment, imposed
+from swarm.workers.serving import serving
 from swarm.workspace.inspection import Inspector
 from swarm.workspace.slot import Slot
 
@@ -41,15 +43,28 @@ async def perform(claim: Claim, state: State, inspector: Inspector) -> Result:
     change = claim.offer.task.work
     assert change
     job = Job(commit=change.commit, base=change.base, steps=(), log=claim.lease.log)
-    outcome, ran = await (_check(claim, job) if claim.offer.role is Role.CHECK else _review(claim, job, change))
-    result, reviewer = Result(outcome, launched=ran.step != SETUP), claim.slot.site.config.roles.reviewer
+    reviewer = claim.slot.site.config.roles.reviewer
+    if claim.offer.role is Role.CHECK or not reviewer:
+        return await _judged(claim, job, *await _check(claim, job))
+    async with serving(claim.slot, job, reviewer, claim.stop) as failure:
+        if not failure:
+            try:
+                return await _judged(claim, job, *await _review(claim, job, change))
+            except FAULTS as fault:
+                return Result(Outcome(ending=Ending.MACHINE_FAULT, detail=str(fault)), launched=False)
+    # It is the change that does not start, if the application still starts without it.
+    async with serving(claim.slot, job.but(commit=change.base), reviewer, claim.stop) as without:
+        if not without:
+            return Result(Outcome(ending=Ending.FINISHED), faults=(failure,), launched=False)
+    ending = Ending.INTERRUPTED if claim.stop.is_set() else Ending.MACHINE_FAULT
+    return Result(Outcome(ending=ending, detail=failure), launched=False)
+
+
+async def _judged(claim: Claim, job: Job, outcome: Outcome, ran: JobResult) -> Result:
+    result = Result(outcome, launched=ran.step != SETUP)
     if ran.step == SETUP and outcome.ending is Ending.MACHINE_FAULT:
         # It is the change that breaks setup, if setup still works without it.
-        at_fault = (await claim.slot.run(job.but(commit=change.base), stop=claim.stop)).exit.ok
-    elif ran.exit.code == NOT_SERVING and reviewer and reviewer.serve and claim.offer.role is Role.REVIEWER:
-        control = served(Step(name="serve", argv=("true",), timeout=reviewer.timeout, online=True), reviewer, ())
-        at_fault = (await claim.slot.run(job.but(commit=change.base, steps=(control,)), stop=claim.stop)).exit.ok
-        ran, result = ran.but(step="roles.reviewer.serve"), replace(result, launched=False)
+        at_fault = (await claim.slot.run(job.but(commit=job.base), stop=claim.stop)).exit.ok
     else:
         at_fault = claim.offer.role is Role.CHECK and outcome.ending is Ending.FINISHED and not ran.exit.ok
     if at_fault:
@@ -61,6 +76,11 @@ async def perform(claim: Claim, state: State, inspector: Inspector) -> Result:
 async def _make(claim: Claim, state: State, inspector: Inspector) -> Result:
     site, task = claim.slot.site, claim.offer.task
     assert claim.offer.agent
+    spent = budget.pool_refusal(state.pool, site.config.limits, time.time()) or budget.task_refusal(
+        task, site.config.limits
+    )
+    if spent and claim.offer.role is Role.SIMPLIFIER:
+        return Result(Outcome(ending=Ending.FINISHED), launched=False)
     # A simplifier works on the change as it is, so it has no conflict to resolve.
     base = task.work.base if task.work and claim.offer.role is Role.SIMPLIFIER else await run_sync(site.target.tip)
     merged = await run_sync(changes.merge, site.repo, base, task.work) if task.work else None

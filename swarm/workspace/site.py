@@ -80,10 +80,10 @@ class Site:
         first = {"PYTHONPATH": ":".join(filter(None, (os.environ.get("PYTHONPATH"), *paths)))} if paths else {}
         return {**os.environ, **first}
 
-    def is_bare(self) -> bool:
-        """The target has no project on it yet."""
+    def is_bare(self, commit: str | None = None) -> bool:
+        """Whether a commit, by default the target's, has no project in it yet."""
         return proposals.is_bare(
-            [*self.repo.objects.need(f"{self.target.tip()}^{{tree}}").entries()], self.config.repo.tasks
+            [*self.repo.objects.need(f"{commit or self.target.tip()}^{{tree}}").entries()], self.config.repo.tasks
         )
 
     def shortage(self, memory: bool) -> str | None:
@@ -94,6 +94,10 @@ class Site:
         if memory and available_memory() < (least := self.config.workers.min_memory_mb) * 1e6:
             return f"less than workers.min_memory_mb ({least} MB) of memory is available"
         return None
+
+    def room(self) -> int:
+        """How many runs may start at once, before memory is looked at again."""
+        return max(available_memory() // max(self.config.workers.min_memory_mb * 10**6, 1), 1)
 
     def locate(self, program: str) -> str:
         """An agent CLI is found on the user's PATH. A slot's may lack it, or lead to what a change put there."""

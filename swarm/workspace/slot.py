@@ -23,6 +23,7 @@ from swarm.workspace.withholding import Withheld, withheld
 
 OUTPUT_LIMIT = 1_000_000
 FIRST_GATE = 1000  # Gates are numbered after any worker, so that no two running jobs share ports.
+FIRST_SERVER = 1100
 _STOPPED = Exit(stop=Stop.CANCELLED, code=-1)
 
 
@@ -30,12 +31,14 @@ class Use(StrEnum):
     DOER = "doer"  # Ignored files stay between jobs, so builds are incremental.
     REVIEWER = "reviewer"
     GATE = "gate"
+    SERVER = "server"
 
 
 class Slot:
     def __init__(self, site: Site, use: Use, index: int) -> None:
         self.site, self.use = site, use
-        self.number = index + FIRST_GATE if use is Use.GATE else index
+        self.number = index + {Use.GATE: FIRST_GATE, Use.SERVER: FIRST_SERVER}.get(use, 0)
+        self.step: str | None = None  # The latest that was started.
         self.port = site.config.workers.first_port + 10 * self.number
         self.folder = site.home.slots / f"{use}-{index}"
         self.tree, self.exchange = self.folder / "tree", self.folder / "exchange"
@@ -105,6 +108,9 @@ class Slot:
             if workers.setup:
                 setup = Step(name=SETUP, argv=argv(workers.setup), timeout=workers.setup_timeout, online=True)
                 exit = await self._step(setup, job, None, stop)
+                # Before a project's first task has landed, its setup script may not exist.
+                if not exit.ok and exit.stop is Stop.EXITED and await run_sync(self.site.is_bare, job.commit):
+                    exit = exit.but(code=0)
             if exit.ok:
                 await run_sync(self._furnish, job)
                 break
@@ -122,7 +128,7 @@ class Slot:
             await self._step(step, job, None, None)
 
     async def _step(self, step: Step, job: Job, watch: Watch | None, stop: anyio.Event | None) -> Exit:
-        site = self.site
+        site, self.step = self.site, step.name
         env = {
             **site.environment(step, self.tree),
             "SWARM_SLOT": str(self.number),

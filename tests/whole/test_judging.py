@@ -27,12 +27,12 @@ def test_an_approval_with_an_unmet_criterion_is_a_rejection(repo):
 
 def test_the_change_is_served_for_its_review_and_charged_if_it_does_not_start(repo):
     repo.env["OPENAI_API_KEY"] = "dummy"
-    serve = 'test ! -e broken && test -z "$OPENAI_API_KEY$SWARM_REPORT" && '
+    serve = 'test ! -e broken && touch by-the-app && test -z "$OPENAI_API_KEY$SWARM_REPORT" && '
     serve += f"exec {sys.executable} -m http.server $SWARM_PORT -b 127.0.0.1"
     get = "import os, urllib.request as r; print(r.urlopen(f'http://127.0.0.1:{os.getenv(\\\"SWARM_PORT\\\")}/a.txt').read())"
     repo.configure(
         doer=f"{WRITE}; rm -f broken; [ $N = 2 ] || touch broken",
-        reviewer=f'{sys.executable} -c "{get}" > $LOG/page && {APPROVE}',
+        reviewer=f'test ! -e by-the-app && {sys.executable} -c "{get}" > $LOG/page && {APPROVE}',
         # A port range of its own, since tests run side by side.
         tables={"roles.reviewer": {"serve": serve}, "workers": {"first_port": 43210}},
     )

@@ -61,7 +61,7 @@ def test_an_idea_goes_through_questions_a_faulty_graph_and_a_rejection_to_tasks(
 def test_in_an_empty_repository_the_initializer_goes_first_and_yes_drops_allow(repo):
     assert "test.sh" in repo.swarm("init")
     script = f"if [ $SWARM_ROLE = planner ]; then {reports(QUESTIONS, PLAN)}; else {WRITE}; echo true > test.sh; fi"
-    repo.configure(doer=script, gate="sh test.sh")
+    repo.configure(doer=script, gate="sh test.sh", tables={"workers": {"setup": "sh test.sh"}})
     repo.write({"../idea.md": "\ufeff# A shop\r\n".encode("utf-16-le")})
     repo.swarm("plan", "--file", "../idea.md", "--yes")
     repo.run()
@@ -121,6 +121,9 @@ def test_a_schedules_rounds_never_overlap_and_may_find_nothing_to_do(repo):
     repo.swarm("loop", "Tidy", "--every", "0.05s", "--id", "l", "--max-rounds", "3")
     repo.swarm("loop", "Yearly", "--every", "0 0 29 2 *", "--id", "y")
     repo.run()
+    assert repo.runs() == ["l-1"]
+    repo.start()
+    repo.wait_until_said("l ended")
     assert repo.runs() == ["l-1", "l-2", "l-3"] and repo.landed() == ["l-1", "l-3"]
     repo.swarm("task", "cancel", "y")
     assert [loop["running"] for loop in repo.status()["loops"]] == [False, False]
