@@ -92,6 +92,10 @@ def large_repository(place: Yard) -> Rows:
     before = children_cpu()
     place.run(*UP, "4")
     yield "50,000 files, once the slots exist", f"{(children_cpu() - before) / 40:.2f} s of CPU a task"
+    for command in ("reset -q --hard", "clean -ffdq -e tasks -e swarm.toml", "ls-files -mo --exclude-standard"):
+        before = children_cpu()
+        place.run("sh", "-c", f"for n in 1 2 3 4 5; do git {command}; done")
+        yield f"There, `git {command.split()[0]}` alone", f"{(children_cpu() - before) / 5:.2f} s of CPU"
 
 
 def many_workers(place: Yard) -> Rows:

@@ -16,7 +16,7 @@ from swarm.core.task import Role, Stage, Task
 
 STAGGER = 1.0
 ESCALATED_ATTEMPTS = 2
-_OPEN = (Stage.DO, Stage.REVIEW, Stage.QUEUE)
+_HANDED_IN = frozenset((Stage.REVIEW, Stage.QUEUE))
 _LOOKAHEAD = 64  # Ready tasks that are considered, in search of one that is in nobody's way.
 
 
@@ -58,15 +58,20 @@ def next_run(
     self_capping: Collection[str] = (),
 ) -> Offer | Wait:
     """`order` is the ranking of the tasks that may run. Finished work is judged before new work starts."""
-    open_tasks = [task for id in order if (task := state.tasks[id]).stage in _OPEN]
-    in_flight = [t for t in open_tasks if t.id in state.locks or (t.stage is not Stage.DO and not t.hold)]
-    idle = [task for task in open_tasks if not task.hold and task.id not in state.locks and task.id not in busy]
+    tasks = [*map(state.tasks.__getitem__, order)]
+    handed_in = [task for task in tasks if task.stage in _HANDED_IN and not task.hold]
+    in_flight = [*handed_in, *(state.tasks[id] for id in state.locks)]
     contested = {path for task in in_flight for path in task.contested}
-    to_judge = (task for task in idle if task.stage is Stage.REVIEW)
+
+    def is_idle(task: Task) -> bool:
+        return not task.hold and task.id not in state.locks and task.id not in busy
+
+    to_judge = (task for task in handed_in if task.stage is Stage.REVIEW and is_idle(task))
     to_do = (
         task
-        for task in idle
+        for task in tasks
         if task.stage is Stage.DO
+        and is_idle(task)
         and all(state.tasks[needed].stage is Stage.DONE for needed in task.prerequisites)
         and not task.accepted
         and contested.isdisjoint(task.contested)

@@ -1,5 +1,6 @@
 """The daemon's life: recover, check, run the loops, and stop with all work saved."""
 
+import math
 import os
 import resource
 import signal
@@ -74,7 +75,8 @@ class Daemon:
         current_default_thread_limiter().total_tokens = min(8 + 2 * (os.cpu_count() or 1), 40)
         async with anyio.create_task_group() as background:
             await background.start(self._stop_on_signal)
-            background.start_soon(self._stop_when_due)
+            if self._options.ends_when_done or self._options.deadline < math.inf:
+                background.start_soon(self._stop_when_due)
             self._presence.announce(ready=False)
             await run_sync(self._prepare)
             background.start_soon(keep, self._live_ledger, self._owner, self.config.workers.lease)

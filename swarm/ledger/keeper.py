@@ -8,7 +8,7 @@ from swarm.core import leases
 from swarm.core.state import Lease
 from swarm.ledger.live import LiveLedger
 
-POLL = 0.5
+POLL = 1.0
 
 
 async def keep(ledger: LiveLedger, owner: str, term: float) -> None:
