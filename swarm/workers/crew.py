@@ -76,6 +76,10 @@ class Crew:
                 await self._stop.wait()
             with suppress(*FAULTS):
                 _, snapshot = await run_sync(claim.slot.save)
+        if claim.slot.holds_work and not snapshot:
+            # An hour has not mended it, and no other task may have this slot.
+            self._stop.set()
+            self._ledger.wake()
         return Result(outcome, snapshot, launched=claim.slot.holds_work)
 
     def outlook(self, state: State, scope: Scope | None = None) -> Offer | Wait:

@@ -4,7 +4,7 @@ import socket
 import subprocess
 import sys
 
-from support.scratch import APPROVE, WRITE
+from support.scratch import APPROVE, WRITE, wait_for
 
 
 def test_an_agents_git_commands_reach_nothing_of_the_users(repo):
@@ -150,3 +150,23 @@ def test_a_link_in_a_change_cannot_lead_a_copy_out_of_the_slot(repo):
     repo.add("a")
     repo.run(code=1)
     assert repo.runs("reviewer") and list(outside.iterdir()) == []
+
+
+def test_polling_status_fails_no_commit_and_a_held_out_recording_stays_out_of_slots(repo):
+    repo.commit({f"cases/{n}.sh": f"echo {n}\n" for n in range(10)})
+    oracle = {"cases": "cases/*.sh", "reference": 'sh "$SWARM_CASE"', "candidate": 'sh "$SWARM_CASE"'}
+    commits = "for n in 1 2 3 4 5 6 7 8; do echo $n > f; git add f && git commit -qm $n || exit; done"
+    repo.configure(
+        doer=f'ls cases > "$LOG/cases"; find expected/cases -type f > "$LOG/recorded"; mark started; {commits}',
+        tables={"oracle": oracle | {"expected": "expected", "holdout": 0.5}},
+    )
+    repo.swarm("oracle", "record")
+    repo.git("add", "expected")
+    repo.commit({})
+    repo.add("a")
+    daemon = repo.start("--until-done")
+    repo.wait("started")
+    wait_for(lambda: repo.states()["a"] == "done", "the landing")
+    repo.finish(daemon)
+    assert repo.runs() == ["a"] and 0 < len(repo.lines("cases")) < 10
+    assert {path.split("/")[2] for path in repo.lines("recorded")} == set(repo.lines("cases"))

@@ -1,0 +1,41 @@
+"""The clocks on a command, which follow what its runtime makes of its output."""
+
+import os
+
+import anyio
+
+from swarm.core.job import Step, Stop
+from swarm.process import short
+from swarm.process.supervised import supervise
+
+
+class Words:
+    """A watch that reads `busy` and `over` from the output."""
+
+    busy = over = False
+
+    def feed(self, line):
+        self.busy, self.over = line == "busy", line == "over"
+
+    def feed_stderr(self, line):
+        pass
+
+
+def run(tmp_path, script, **limits):
+    step = Step(name="step", argv=("sh", "-c", script), **{"timeout": 60, **limits})
+    place = {"cwd": tmp_path, "env": {"PATH": os.defpath}, "log": tmp_path / "log", "family": f"{tmp_path}:"}
+    return anyio.run(lambda: supervise(step, **place, watch=Words()))
+
+
+def test_an_agent_that_has_given_its_result_and_stays_is_dismissed(tmp_path):
+    assert run(tmp_path, "echo over; sleep 300").stop is Stop.DISMISSED
+
+
+def test_a_quiet_tool_call_is_not_idleness(tmp_path):
+    assert run(tmp_path, "echo busy; sleep 300", idle_timeout=2, timeout=3).stop is Stop.TIMEOUT
+    assert run(tmp_path, "echo thinking; sleep 300", idle_timeout=0.3).stop is Stop.IDLE
+
+
+def test_a_trusted_command_that_hangs_as_a_signer_may_is_ended(tmp_path):
+    done = short.run(("sh", "-c", "sleep 300"), tmp_path, {"PATH": os.defpath}, timeout=0.1)
+    assert done.code and "timed out" in done.err
