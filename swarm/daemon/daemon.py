@@ -106,6 +106,7 @@ class Daemon:
             self._tell(Event(None, "note", notice))
         if self.scope.only:
             self._tell(Event(None, "note", f"working only on {listing(sorted(self.scope.only), 20)}"))
+        site.founding = _starts_a_project(ledger.state) and site.is_bare()
         runs = GateRuns(site, ledger.wake)
         # Planning alone lands nothing, so it need not wait for the gate.
         if not self.scope.only or not all(ledger.state.tasks[id].plans for id in self.scope.only):
@@ -164,7 +165,7 @@ class Daemon:
         if not tries[-1].failure:
             passed, flaky = runs.gate.receipt(tries[-1]), len(tries) > 1
             await ledger.update(partial(landing.base_passed, passed=passed, flaky=flaky))
-        elif self._options.allow_red_base or (site.is_bare() and _starts_a_project(ledger.state)):
+        elif self._options.allow_red_base or site.founding:
             self._tell(Event(None, "note", f"{site.branch} is red, so only a change that mends it can land"))
         else:
             raise preflight.red_base(site, tries[-1])

@@ -36,6 +36,7 @@ class Site:
     def __init__(self, repo: Repository, home: Home, config: Config, branch: str, fixed: tuple[str, ...] = ()) -> None:
         self.repo, self.home, self.config, self.branch = repo, home, config, branch
         self.target = Target(repo, branch)
+        self.founding = False  # The target is bare, and a plan or the initializer is about to change that.
         agents = (agent for _, agent in config.roles.agents())
         self.templates = {name: _template(repo.root, name) for agent in agents if (name := agent.prompt_file)}
         self.fixed = (*fixed, *self.templates)  # Files of the repository that configure this run.

@@ -109,7 +109,8 @@ class Slot:
                 setup = Step(name=SETUP, argv=argv(workers.setup), timeout=workers.setup_timeout, online=True)
                 exit = await self._step(setup, job, None, stop)
                 # Before a project's first task has landed, its setup script may not exist.
-                if not exit.ok and exit.stop is Stop.EXITED and await run_sync(self.site.is_bare, job.commit):
+                failed = not exit.ok and exit.stop is Stop.EXITED
+                if failed and self.site.founding and await run_sync(self.site.is_bare, job.commit):
                     exit = exit.but(code=0)
             if exit.ok:
                 await run_sync(self._furnish, job)
