@@ -115,7 +115,7 @@ def swarm(world: World) -> None:
             changes[change.id], red[stack[-1].commit] = change, red[parent] or change.bad
         covered = max((i for i, link in enumerate(stack, 1) if link.commit in running), default=0)
         arrivals = [changes[link.task].at for link in stack[covered:]]
-        gather = gather_until(arrivals, setting.workers, setting.gate, BATCH)
+        gather = gather_until(arrivals, setting.workers, setting.gate, BATCH, busy=covered > 0)
         view = View(base, stack, suspects, running, gather > world.now, waiting=len(stack) + len(world.queue))
         match next_move(view, evidence, config):
             case Land(links):

@@ -157,11 +157,13 @@ def _runs(view: View, evidence: Evidence, gate: GateConfig) -> Gate:
     return Gate(start, [commit for commit in view.running if commit not in useful])
 
 
-def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, batch: int) -> float:
+def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, batch: int, busy: bool) -> float:
     """When to start on changes that no run covers yet. Starting on the first would fill the slots with tiny batches.
 
     `expected` counts the changes that are still being made or reviewed.
     """
     if not arrivals or not expected or len(arrivals) >= batch:
         return 0
-    return min(arrivals) + min(max(gate_seconds / 2, 0.2), LONGEST_GATHER)
+    pause = max(gate_seconds / 2, 0.2)
+    # While the queue is `busy` with a run, these could not land before its end anyway.
+    return min(arrivals) + (pause if busy else min(pause, LONGEST_GATHER))

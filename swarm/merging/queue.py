@@ -160,7 +160,9 @@ class MergeQueue:
     def _gather_until(self) -> float:
         covered = max((i for i, link in enumerate(self._stacked, 1) if link.commit in self._runs.running), default=0)
         arrivals = [self._tasks[link.task].queued_at for link in self._stacked[covered:]]
-        return gather_until(arrivals, len(self._ledger.state.locks), self._runs.seconds, self._site.config.gate.batch)
+        return gather_until(
+            arrivals, len(self._ledger.state.locks), self._runs.seconds, self._site.config.gate.batch, covered > 0
+        )
 
     def _start(self, group: TaskGroup, commit: str, probe: bool) -> None:
         commits = [link.commit for link in self._stacked]

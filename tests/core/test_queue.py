@@ -153,7 +153,7 @@ def test_a_green_prefix_too_long_to_land_does_not_stall_the_queue():
 
 
 def test_gathering_ends_however_many_changes_keep_arriving():
-    assert gather_until([100], expected=3, gate_seconds=80, batch=32) > 100
-    assert gather_until([100, 5000], expected=3, gate_seconds=80, batch=32) < 100 + 80
-    assert gather_until([100], expected=0, gate_seconds=80, batch=32) == 0
-    assert gather_until([100, 101], expected=3, gate_seconds=80, batch=2) == 0
+    assert gather_until([100], expected=3, gate_seconds=80, batch=32, busy=False) > 100
+    assert gather_until([100, 5000], expected=3, gate_seconds=80, batch=32, busy=False) < 100 + 80
+    assert gather_until([100], expected=0, gate_seconds=80, batch=32, busy=False) == 0
+    assert gather_until([100, 101], expected=3, gate_seconds=80, batch=2, busy=False) == 0
