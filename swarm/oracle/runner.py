@@ -5,8 +5,10 @@ import itertools
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -18,6 +20,7 @@ from swarm.oracle.outputs import CHUNK, Outputs
 from swarm.process.cases import Pool
 
 _MOST_FILES = 10_000
+_PRIVATE = 0o700
 _UNMASKED = Folders({b"(?!)": b""})
 
 
@@ -71,7 +74,7 @@ class Runner:
     def __init__(self, pool: Pool, scratch: str, outputs: Outputs, rules: Rules, timeout: float) -> None:
         self._pool, self._scratch, self._outputs, self._rules, self._timeout = pool, scratch, outputs, rules, timeout
         self._root, self._env = str(Path.cwd()), dict(os.environb)
-        self._numbers = itertools.count()
+        self._numbers, self._spare = itertools.count(), list[str]()
         tmp, root = (re.escape(os.fsencode(folder)) for folder in (scratch, self._root))
         self._folders = Folders({tmp + rb"/\d\d\d\d\d\d\d\d": b"<tmp>", root: b"<root>"})
 
@@ -134,18 +137,20 @@ class Runner:
         return seen.outcome(Ending.EXITED if seen.add_files(str(folder / FILES)) else Ending.FLOODED, int(code))
 
     def _fresh_folder(self) -> str:
+        """Renaming an empty one costs far less than making and removing one, which shows in a trivial case."""
         folder = f"{self._scratch}/{next(self._numbers):08}"
         try:
-            os.mkdir(folder)  # noqa: PTH102 (a Path would show in the time of a trivial case)
-        except FileNotFoundError:
-            Path(folder).mkdir(parents=True)
+            os.rename(self._spare.pop(), folder)  # noqa: PTH104
+        except (IndexError, OSError):
+            os.makedirs(folder, _PRIVATE)  # noqa: PTH103
         return folder
 
     def _release(self, folder: str) -> None:
-        try:
-            os.rmdir(folder)  # noqa: PTH106
-        except OSError:
-            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            if os.lstat(folder).st_mode == stat.S_IFDIR | _PRIVATE and not os.listdir(folder):  # noqa: PTH208
+                self._spare.append(folder)
+                return
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
