@@ -51,11 +51,11 @@ def test_soak(repo):
         repo.add(id, depends_on=[dice.choice(ids[:n])] if n and dice.random() < 0.2 else [])
     repo.write({"README.md": "my edit\n"})
 
-    for _ in range(KILLS):
+    for kill in range(KILLS):
         assert len(repo.landed()) < TASKS, "the backlog ran out before the kills did"
         before, daemon = len(repo.runs()) + len(repo.runs("reviewer")), repo.start(n=WORKERS)
         moment, landed = dice.random(), repo.output().count(" landed: ")
-        if moment < 0.4:
+        if landed < 0.6 * TASKS * kill / KILLS:  # Paced, so that the backlog outlasts the kills.
             wait_for(lambda n=landed: repo.output().count(" landed: ") > n, "the queue to be at work")
         elif moment < 0.85:  # Otherwise the kill falls into start-up and recovery.
             wait_for(lambda n=before: len(repo.runs()) + len(repo.runs("reviewer")) > n, "work to go on")
