@@ -7,7 +7,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -23,8 +23,9 @@ TICK = 0.25
 GRACE = 3.0  # For a command to exit: after its result, and again after SIGTERM.
 
 # Process 1 of a sandbox. Like the supervisor, it prints one byte to show that it is up.
-# That write fails if the daemon died before bubblewrap could tie its life to the daemon's.
-_INIT = ("sh", "-c", 'trap : INT; printf . || exit; "$@"; exit $?', "sandbox")
+# Then it waits for our answer on the descriptor $0. bubblewrap ties the sandbox's life to ours only partway through its
+# start, and an answer proves that we were alive after that.
+_INIT = ("sh", "-c", 'trap : INT; printf . && read -r _ < "/proc/self/fd/$0" || exit; "$@"; exit $?')
 
 
 @cache
@@ -39,12 +40,16 @@ class _Run:
         self.lines = Lines(watch.feed) if watch else None
         self.complaints = Lines(watch.feed_stderr) if watch else None
         self.started = False
+        self.answer: IO[bytes] | None = None
         self.stop = Stop.EXITED
         self.age = self.silence = self.lingered = 0.0
 
     def on_stdout(self, chunk: bytes) -> None:
         if not self.started and chunk.startswith(b"."):
             self.started, chunk = True, chunk[1:]
+            if self.answer:
+                with suppress(OSError), self.answer:
+                    self.answer.write(b"\n")
         self.transcript.add(chunk)
         if self.lines:
             self.lines.add(chunk)
@@ -118,7 +123,7 @@ class _Run:
         finally:
             with anyio.CancelScope(shield=True):
                 await self.end()
-            for pipe in filter(None, (self.process.stdout, self.process.stderr)):
+            for pipe in filter(None, (self.process.stdout, self.process.stderr, self.answer)):
                 pipe.close()
         if self.lines:
             self.lines.flush()
@@ -138,28 +143,33 @@ async def supervise(
     """`jail` is a bubblewrap command line. `family` starts the marker by which `sweep` finds what a crash left."""
     marker = f"{family}{uuid.uuid4().hex}"
     supervisor = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
-    top = (*jail, *_INIT) if jail else (*supervisor, str(_lifeline()))
     with suppress(OSError):
         log.parent.mkdir(parents=True, exist_ok=True)
     transcript = Transcript(log)
     transcript.note(f"[swarm: {step.name}: {shell_text(step.argv)[:500]}]\n".encode(errors="replace"))
     began = anyio.current_time()
-    with tempfile.TemporaryFile() if step.stdin else Path(os.devnull).open("r+b") as stdin:
+    with tempfile.TemporaryFile() if step.stdin else Path(os.devnull).open("r+b") as stdin, ExitStack() as lent:
+        line, answer = _lifeline(), None
+        if jail:
+            line, ours = os.pipe()
+            lent.callback(os.close, line)
+            answer = os.fdopen(ours, "wb", buffering=0)
         stdin.write(step.stdin.encode(errors="replace"))
         stdin.seek(0)
         # Started from the event loop's thread: a sandbox dies with the thread that started it.
         process = subprocess.Popen(
-            (*top, *step.argv),
+            (*((*jail, *_INIT) if jail else supervisor), str(line), *step.argv),
             cwd=cwd,
             env={**env, **step.env, MARKER: marker},
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if watch else subprocess.STDOUT,
             bufsize=0,
-            pass_fds=() if jail else (_lifeline(),),
+            pass_fds=(line,),
             start_new_session=True,
         )
     run = _Run(process, step, transcript, watch)
+    run.answer = answer
     await run.follow(stop or anyio.Event())
     code = -signal.SIGKILL if process.returncode is None else process.returncode
     if code < 0 or sys.platform != "linux":

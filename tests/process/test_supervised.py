@@ -1,12 +1,14 @@
 """The clocks on a command, which follow what its runtime makes of its output."""
 
 import os
+import subprocess
 
 import anyio
 
 from swarm.core.job import Step, Stop
 from swarm.process import short
-from swarm.process.supervised import supervise
+from swarm.process.sandbox import Sandbox
+from swarm.process.supervised import _INIT, supervise
 
 
 class Words:
@@ -39,3 +41,16 @@ def test_a_quiet_tool_call_is_not_idleness(tmp_path):
 def test_a_trusted_command_that_hangs_as_a_signer_may_is_ended(tmp_path):
     done = short.run(("sh", "-c", "sleep 300"), tmp_path, {"PATH": os.defpath}, timeout=0.1)
     assert done.code and "timed out" in done.err
+
+
+def test_a_sandbox_whose_daemon_never_answers_runs_nothing(tmp_path, bubblewrap, monkeypatch):
+    """As when the daemon is killed while bubblewrap starts: its first byte still gets out."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    jail = Sandbox((), tmp_path / "state", ()).jail(
+        cwd=tmp_path, own=(tmp_path,), writable=(), readable=(), mentioned=(), network=False
+    )
+    theirs, ours = os.pipe()
+    os.close(ours)
+    done = subprocess.run([*jail, *_INIT, str(theirs), "touch", "ran"], pass_fds=(theirs,), capture_output=True)
+    os.close(theirs)
+    assert done.stdout == b"." and done.returncode and not (tmp_path / "ran").exists()
