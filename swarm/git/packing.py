@@ -4,7 +4,7 @@ from swarm.git.repository import Repository
 
 
 def pack(repo: Repository, ref: str) -> None:
-    """A ledger commit takes some thirty times as much room loose as packed."""
+    """A ledger commit takes far more room loose than packed."""
     if tip := repo.refs.get(ref):
         only_new = ("--revs", "--unpacked", "--incremental", "--non-empty", "--delta-base-offset", "--threads=1")
         repo.git("pack-objects", "-q", *only_new, str(repo.objects.folder / "pack/pack"), stdin=f"{tip}\n".encode())
