@@ -37,6 +37,8 @@ def import_tasks(
         tip = repo.tip(target.branch)
         landed = [id for id, _ in target.landed(tip, None)] if tip else []
         report = Importer(repo.root, project.folder, project.picture().state.tasks, landed).run(path, parallel, dry_run)
+    if not dry_run:
+        project.share()
     if as_json:
         emit(report)
         return

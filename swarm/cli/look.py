@@ -44,6 +44,26 @@ def logs(
 
 
 @app.command()
+def diff(id: TaskId, as_json: Json = False) -> None:
+    """Show a task's landed commit, or its latest saved work."""
+    import sys
+
+    from swarm.control.diff import diff
+    from swarm.control.project import Project
+    from swarm.ui.terminal import emit, say, warn
+
+    found = diff(Project.here(), id)
+    if as_json:
+        emit(found)
+    elif not found.patch:
+        warn(f"{found.id} has no change so far. A run's work is saved when that run ends.")
+    elif sys.stdout.isatty():
+        say(found.patch.removesuffix("\n"))
+    else:
+        sys.stdout.write(found.patch)  # Exactly, for `git apply`.
+
+
+@app.command()
 def spend(as_json: Json = False) -> None:
     """Show tokens and cost, by day, role and task."""
     from swarm.control.project import Project

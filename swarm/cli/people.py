@@ -17,7 +17,7 @@ app = typer.Typer()
 def conclude(project: "Project", said: list[str]) -> None:
     from swarm.ui.terminal import say
 
-    say(*said, *([] if project.daemon() else ["Next: `swarm up`"]))
+    say(*said, *([] if project.attended() else ["Next: `swarm up`"]))
 
 
 def decide(decision: Callable[["State"], None]) -> None:
@@ -63,14 +63,6 @@ def answer(id: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> 
     from swarm.core import decisions
 
     decide(lambda state: decisions.answer(state, id, text))
-
-
-@app.command()
-def resume() -> None:
-    """End every pause: a stall, a logout, a crash loop or a provider's limit."""
-    from swarm.core import pauses
-
-    decide(pauses.resume)
 
 
 @app.command()

@@ -59,13 +59,24 @@ def up(
 
 
 @app.command()
-def down() -> None:
+def down(
+    drain: Annotated[bool, typer.Option("--drain", help="Let running work finish and land first.")] = False,
+) -> None:
     """Stop the daemon, saving all work."""
     from swarm.daemon import background
     from swarm.git.repository import Repository
 
-    pid = background.stop(Repository.find(Path.cwd()))
-    print(f"Stopped the daemon, pid {pid}. `swarm up` carries on." if pid else "No daemon is running.")
+    def ask(host: str, pid: int) -> bool:
+        from swarm.control.project import Project
+        from swarm.core import roster
+
+        print(
+            "Waiting for running work to finish. Ctrl-C leaves it to that; `swarm down` stops it at once.", flush=True
+        )
+        return Project.here().ledger.update(lambda state: roster.drain(state, host, pid))
+
+    pid = background.stop(Repository.find(Path.cwd()), ask if drain else None)
+    print(f"Stopped the daemon, pid {pid}. `swarm up` carries on." if pid else "No daemon is running in this clone.")
 
 
 @app.command()

@@ -54,6 +54,21 @@ def add(
     emit({"id": id, "file": str(file)}) if as_json else say(f"Added {id}, as {file}" + note * from_changes)
 
 
+@app.command()
+def push() -> None:
+    """Send this checkout's new and edited task files to the shared remote."""
+    from swarm.control.project import Project
+    from swarm.core.errors import SwarmError
+    from swarm.ui.terminal import say
+
+    project = Project.here()
+    if not project.need_config().remote:
+        raise SwarmError("there is no repo.remote", "A daemon in this clone reads the task files by itself.")
+    project.picture(strict=True)
+    project.share()
+    say(f"{project.need_config().remote} has every task of this checkout.")
+
+
 @app.command("list")
 def list_tasks(as_json: Json = False) -> None:
     """List every task, with its state."""

@@ -79,6 +79,7 @@ def batch(project: Project, text: str, patterns: tuple[str, ...], prefix: str | 
             title = one_line(body) if "{}" in text else f"{one_line(text, 100)}: {one_line(file)}"
             project.folder.add(Spec(id=id, title=title, body=printable(body)))
             added.append(id)
+    project.share()
     return added, len(files) - len(added)
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from swarm.control.project import Project
 from swarm.git import packing
-from swarm.ledger.layout import REF
 from swarm.workspace import files, litter
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
@@ -32,6 +31,7 @@ def plan(project: Project) -> Cleaning:
     home, state, slots = project.home, project.ledger.read(), _slots(project)
     wanted = {run.log for task in state.tasks.values() if not task.finished for run in task.runs}
     wanted |= {lease.log for lease in state.locks.values()}
+    wanted |= {f"{log}.prompt" for log in wanted}
     logs = {
         path: size for path, size in litter.logs_by_age(home.logs) if str(path.relative_to(home.logs)) not in wanted
     }
@@ -56,4 +56,4 @@ def carry_out(project: Project, cleaning: Cleaning) -> None:
         files.remove(Path(cache))
     project.ledger.update(partial(litter.forget_work, ids=cleaning.work))
     project.repo.refs.delete([ref for refs in cleaning.work.values() for ref in refs])
-    packing.pack(project.repo, REF)
+    packing.pack(project.repo, project.ledger.ref)

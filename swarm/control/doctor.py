@@ -62,6 +62,8 @@ def examine(repo: Repository, options: Options) -> Iterator[Finding]:
     yield _finding("git", repo.check_version)
     try:
         project = Project(repo, options.load(repo))
+        if repo.remote:
+            repo.remote.fetch()
         site = options.site(repo, project.need_config(), project.ledger.read())
         site.home.logs.mkdir(parents=True, exist_ok=True)
     except FAULTS as error:

@@ -8,18 +8,22 @@ from typing import Self
 
 from swarm.core.config import CONFIG_FILE, Config, LimitsConfig, RepoConfig
 from swarm.core.errors import SwarmError
-from swarm.core.state import State
+from swarm.core.state import Registration, State
 from swarm.core.task import Change, Spec, Task
 from swarm.core.text import listing
 from swarm.daemon import presence
 from swarm.git.repository import Repository
 from swarm.git.target import Target
 from swarm.ledger.ledger import Ledger
+from swarm.ledger.shared import SharedLedger, open_ledger
 from swarm.planning.intake import Intake, News
+from swarm.planning.shared_intake import intake_for
 from swarm.project.config_file import load_config
 from swarm.project.task_file import parse_task, render_task
 from swarm.project.task_folder import TaskFolder
 from swarm.workspace.home import Home
+
+CHECKOUT = "checkout"  # A link beside the worktree of a takeover.
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Picture:
 
 class Project:
     def __init__(self, repo: Repository, config: Config | None = None, ledger: Ledger | None = None) -> None:
-        self.repo, self.home, self.ledger = repo, Home.of(repo.common_dir), ledger or Ledger(repo)
+        self.repo, self.home = repo, Home.of(repo.common_dir)
         self.config, self.config_problem = config, None
         if not config:
             # Looking and deciding must work while the config is being mended.
@@ -40,14 +44,31 @@ class Project:
             try:
                 self.config = load_config(Path(daemon.config) if daemon else repo.root / CONFIG_FILE)
             except SwarmError as problem:
+                if repo.refs.get(SharedLedger.ref):
+                    raise  # Without the config, it is not known where the ledger is.
                 self.config_problem = problem
+        self.ledger = ledger or open_ledger(repo, self.config)
 
     @classmethod
     def here(cls) -> Self:
-        return cls(Repository.find(Path.cwd()))
+        """In the worktree of a takeover, that is still the checkout from which the task was taken."""
+        repo = Repository.find(Path.cwd())
+        checkout = repo.root.with_name(CHECKOUT)
+        if repo.root.parent.parent == Home.of(repo.common_dir).takeovers and checkout.is_dir():
+            repo = Repository.find(checkout)
+        return cls(repo)
 
     def daemon(self) -> presence.Daemon | None:
         return presence.find(self.repo.common_dir)
+
+    def attended(self) -> bool:
+        """Whether a daemon works on this ledger."""
+        return bool(self.daemon() or self.elsewhere())
+
+    def elsewhere(self) -> list[Registration]:
+        """The daemons of other clones."""
+        daemons = self.ledger.read().daemons.values() if self.repo.remote else ()
+        return [daemon for daemon in daemons if not daemon.owner.startswith(presence.seat(self.repo.common_dir))]
 
     def need_config(self) -> Config:
         if self.config_problem:
@@ -70,7 +91,7 @@ class Project:
 
     @cached_property
     def _intake(self) -> Intake:
-        return Intake(self.folder, self.target)
+        return intake_for(self.folder, self.target)
 
     def _look(self, state: State) -> News:
         # A broken config may hide where the tasks are.
@@ -85,7 +106,9 @@ class Project:
         warnings = [*([str(self.config_problem)] if self.config_problem else []), *news.problems]
         if news.gone and self.config:
             warnings.append(f"no file for {listing(news.gone)} any more; to end a task, run `swarm task cancel ID`")
-        return Picture(state, tuple(warnings))
+        if news.unsent and self.repo.remote:
+            warnings.append(f"{self.repo.remote.name} does not have your {listing(news.unsent)} yet: `swarm task push`")
+        return Picture(state, (*warnings, *filter(None, [self.ledger.outdated])))
 
     def decide(self, decision: Callable[[State], None]) -> list[str]:
         """Returns what happened, in a line for each event."""
@@ -93,7 +116,9 @@ class Project:
         def apply(state: State) -> list[str]:
             news = self._look(state)
             if self.daemon():  # It may hold another config than the file does now, so edits are left to it.
-                news = replace(news, fresh=tuple(spec for spec in news.fresh if spec.id not in state.tasks))
+                new = tuple(spec for spec in news.fresh if spec.id not in state.tasks)
+                versions = {spec.id: news.versions[spec.id] for spec in new if news.versions}
+                news = replace(news, fresh=new, versions=versions)
             news.apply(state, self.config)
             before = len(state.events)
             decision(state)
@@ -115,4 +140,14 @@ class Project:
             # The ledger first, so that no daemon can start the task without its work.
             task = Task(spec=parse_task(render_task(spec).encode(), id, id).but(file=None), work=work(id))
             self.ledger.update(lambda state: state.add(task))
-        return id, self.folder.add(spec)
+        file = self.folder.add(spec)
+        self.share()
+        return id, file
+
+    def share(self) -> None:
+        """Sends this checkout's task files to the shared remote, if there is one."""
+        if self.repo.remote:
+            try:
+                self.decide(lambda state: None)
+            except SwarmError as error:
+                raise SwarmError(error.problem, "The task files are here. Send them with `swarm task push`.") from None

@@ -1,14 +1,16 @@
 """Where everything stands, as the document that `swarm status --json` prints."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swarm.control.project import Project
 from swarm.core import budget, loops, pauses
 from swarm.core.config import LimitsConfig
 from swarm.core.standing import Status, standing
-from swarm.core.state import GateRun, State
+from swarm.core.state import GateRun, Lease, Registration, State
 from swarm.core.task import Hold, Role, Stage, Task
+from swarm.core.text import span
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class WorkerStatus:
     worktree: str
     agent: str | None
     started: float
+    host: str  # Of its daemon.
+    node: str | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Spend:
 class Overview:
     version: int
     daemon: DaemonStatus
+    daemons: list[Registration]
     target: TargetStatus
     tasks: list[TaskStatus]
     workers: list[WorkerStatus]
@@ -103,32 +108,50 @@ def task_status(state: State, task: Task, limits: LimitsConfig, now: float) -> T
     )
 
 
-def describe(state: State, limits: LimitsConfig, pid: int | None, target: TargetStatus, *warnings: str) -> Overview:
-    now = time.time()
-    if not pid and state.locks:
+def _worker(lease: Lease) -> WorkerStatus:
+    host = lease.owner.partition(":")[0]
+    return WorkerStatus(
+        lease.slot, lease.task, lease.role, lease.worktree, lease.agent, lease.started, host, lease.node
+    )
+
+
+def describe(
+    state: State,
+    limits: LimitsConfig,
+    pid: int | None,
+    target: TargetStatus,
+    *warnings: str,
+    elsewhere: Sequence[Registration] = (),
+) -> Overview:
+    now, running = time.time(), bool(pid or elsewhere)
+    warnings += tuple(
+        f"the daemon on {daemon.host} was last heard {span(now - daemon.renewed)} ago, if its clock is right"
+        for daemon in elsewhere
+        if now - daemon.renewed > 2 * daemon.ttl_s
+    )
+    if not running and state.locks:
         # A dead daemon's leases do no work.
         state = state.fork()
         warnings += (f"the daemon died during {len(state.locks)} runs; `swarm up` saves their work and goes on",)
         state.locks.clear()
     reasons = [
         *(pauses.describe(agent, each) for agent, each in state.pool.pauses.items() if pauses.in_force(each, now)),
-        state.pool.shortage if pid else None,
+        pauses.HALTED if state.pool.halted else None,
+        state.pool.shortage if running else None,
         refusal.reason if (refusal := budget.pool_refusal(state.pool, limits, now)) else None,
     ]
     spent = budget.total(state.pool)
     queued = [task for task in state.tasks.values() if task.stage is Stage.QUEUE and not task.hold]
     return Overview(
         version=1,
-        daemon=DaemonStatus(pid is not None, pid, "; ".join(filter(None, reasons)) or None),
+        daemon=DaemonStatus(running, pid, "; ".join(filter(None, reasons)) or None),
+        daemons=[*(state.daemons.values() if pid else elsewhere)],
         target=target,
         tasks=[task_status(state, state.tasks[id], limits, now) for id in sorted(state.tasks)],
-        workers=[
-            WorkerStatus(lease.slot, lease.task, lease.role, lease.worktree, lease.agent, lease.started)
-            for lease in sorted(state.locks.values(), key=lambda lease: lease.slot)
-        ],
+        workers=[_worker(lease) for lease in sorted(state.locks.values(), key=lambda lease: (lease.owner, lease.slot))],
         queue=QueueStatus(
             tasks=[task.id for task in sorted(queued, key=lambda task: task.queued_at)],
-            gates=state.queue.running if pid else (),
+            gates=state.queue.running if running else (),
             problem=state.queue.problem,
             flakes=state.queue.flakes,
         ),
@@ -141,4 +164,5 @@ def describe(state: State, limits: LimitsConfig, pid: int | None, target: Target
 def overview(project: Project) -> Overview:
     picture, daemon, branch = project.picture(), project.daemon(), project.target.branch
     target = TargetStatus(branch, project.repo.tip(branch))
-    return describe(picture.state, project.limits, daemon.pid if daemon else None, target, *picture.warnings)
+    pid = daemon.pid if daemon else None
+    return describe(picture.state, project.limits, pid, target, *picture.warnings, elsewhere=project.elsewhere())

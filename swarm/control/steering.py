@@ -3,10 +3,10 @@
 from functools import partial
 
 from swarm.control.project import Project
-from swarm.core import decisions, proposals
+from swarm.core import decisions, proposals, roster
 from swarm.core.errors import SwarmError
 from swarm.core.state import State
-from swarm.core.task import Change
+from swarm.core.task import Change, Stage
 from swarm.planning import filing
 
 
@@ -36,3 +36,18 @@ def _work_of(project: Project, id: str, number: int) -> Change:
         having = ", ".join(str(n) for n, run in enumerate(runs, 1) if run.work) or "none"
         raise SwarmError(f"run {number} of {id} left no saved work", f"The runs that did: {having}.")
     return Change(base=base, commit=commit)
+
+
+def scale(project: Project, workers: int) -> list[str]:
+    if not project.attended():
+        raise SwarmError("no daemon is running", f"Start one: `swarm up -n {workers}`.")
+    return project.decide(partial(roster.scale, workers=workers))
+
+
+def say(project: Project, id: str, text: str, now: bool = False) -> list[str]:
+    said = project.decide(partial(decisions.say, id=id, text=text, now=now))
+    state = project.ledger.read()
+    task = state.find(id)
+    if not now and not task.hold and (task.id in state.locks or task.stage is not Stage.DO):
+        said.append("Its change is under way, and may land with no further run. `--now` restarts it.")
+    return said

@@ -1,6 +1,6 @@
 """Copying task files into the ledger. A file that is faulty or gone changes no task."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from swarm.core import graph, leases
@@ -8,13 +8,17 @@ from swarm.core.config import Config
 from swarm.core.lifecycle import finish, reconsider
 from swarm.core.state import State
 from swarm.core.task import Spec, Stage, Task
-from swarm.core.text import count, listing
+from swarm.core.text import count, digest, listing
 
 
 @dataclass(frozen=True)
 class Intake:
     fresh: tuple[Spec, ...]  # New or edited, and sound.
     faults: dict[str, str]  # By file.
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{file}: {why}\nCorrect its `depends_on`." for file, why in self.faults.items()]
 
 
 def compare(state: State, files: Iterable[Spec]) -> Intake:
@@ -78,3 +82,14 @@ def recognise(state: State, landed: Mapping[str, str]) -> None:
             leases.revoke(state, task.id)
             state.put(finish(task, commit))
             state.say(task.id, "done", f"found on the target as {commit[:12]}")
+
+
+def version(spec: Spec) -> str:
+    """On a shared remote many clones have a task's file, some of them an old one. So each version counts once."""
+    return digest(spec.model_dump_json(exclude={"file"}, exclude_defaults=True))[:8]
+
+
+def remember(state: State, versions: Mapping[str, Sequence[str]]) -> None:
+    for id, found in versions.items():
+        if (task := state.tasks.get(id)) and not state.is_landing(id):
+            state.put(task.but(versions=tuple(dict.fromkeys((*task.versions, *found)))))

@@ -5,8 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from swarm.core.cluster_config import ClusterConfig
+from swarm.core.forge_config import ForgeConfig
 from swarm.core.metrics import Metric
 from swarm.core.model import Command, Duration, Model, Pattern, Patterns, Schedule, Strings, fraction, seconds
+from swarm.core.notify_config import NotifyConfig
 from swarm.core.oracle_config import OracleConfig
 
 CONFIG_FILE = "swarm.toml"
@@ -21,6 +24,8 @@ RuntimeName = Literal["claude", "codex", "gemini", "opencode", "acp", "command"]
 class RepoConfig(Model):
     target: str | None = None
     tasks: str = "tasks"
+    remote: str | None = None
+    poll: Duration = 5
 
     @field_validator("tasks")
     @classmethod
@@ -181,6 +186,19 @@ class Config(Model):
     intake: tuple[Feed, ...] = ()
     prices: dict[str, Price] = Field(default_factory=dict)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
+    notify: NotifyConfig | None = None
+    cluster: ClusterConfig | None = None
+    forge: ForgeConfig | None = None
+
+    @property
+    def remote(self) -> str | None:
+        """Pull requests need one."""
+        return self.repo.remote or ("origin" if self.forge and self.forge.land != "push" else None)
+
+    @property
+    def private_env(self) -> tuple[str, ...]:
+        """The variables that are swarm's alone."""
+        return self.forge.token_names if self.forge else ()
 
     def price(self, runtime: str | None, model: str | None) -> Price | None:
         return self.prices.get(model or "") or self.prices.get(runtime or "")

@@ -3,12 +3,12 @@
 from swarm.core import leases, loops, proposals
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
-from swarm.core.lifecycle import MOST_FEEDBACK, advance, finish, hold
+from swarm.core.lifecycle import MOST_FEEDBACK, advance, finish, hold, record
 from swarm.core.state import State
-from swarm.core.task import Change, Hold, Source, Spec, Stage, Task, Verdict
+from swarm.core.task import Change, Hold, Role, Run, Source, Spec, Stage, Task, Verdict
 from swarm.core.text import clip, listing
 
-_FOR_A_DECISION = (Hold.QUESTION, Hold.APPROVAL, Hold.PROPOSAL)
+_FOR_A_DECISION = (Hold.QUESTION, Hold.APPROVAL, Hold.PROPOSAL, Hold.TAKEOVER, Hold.EDITED)
 
 
 def _open(state: State, id: str) -> Task:
@@ -110,6 +110,50 @@ def answer(state: State, id: str, text: str) -> None:
     task = _held(state, id, Hold.QUESTION)
     state.put(task.but(answers=(*task.answers, f"Q: {question}\nA: {clip(text)}"), questions=()))
     state.say(task.id, "answered", text)
+
+
+def _unfinished(state: State, id: str) -> Task:
+    task = _open(state, id)
+    if task.finished:
+        raise SwarmError(f"{task.id} is cancelled", f"`swarm task retry {task.id}` opens it again.")
+    return task
+
+
+def say(state: State, id: str, text: str, now: bool) -> None:
+    """Like an answer, the note stays with the task, and its reviewer reads it too."""
+    task = _unfinished(state, id)
+    if not text.strip():
+        raise SwarmError("TEXT is empty", "Say what the agent should know.")
+    task = task.but(answers=(*task.answers, f"A note: {clip(text)}"))
+    if now and task.hold:
+        raise SwarmError(f"{task.id} is held, so there is no run to restart", "`swarm inbox` says how to free it.")
+    if now:
+        leases.recall(state, task.id)
+        task = task.but(stage=Stage.DO, not_before=0, reason="")
+    state.put(task)
+    state.say(task.id, "told, and restarts" if now else "told", text)
+
+
+def take_over(state: State, id: str) -> None:
+    task = _unfinished(state, id)
+    if task.plans or task.proposal:
+        raise SwarmError(f"{task.id} proposes tasks, and has no change to take over", "Write the task files yourself.")
+    if task.hold is Hold.EDITED:
+        raise SwarmError(f"{task.id} is held: {task.reason}")
+    if task.hold is not Hold.TAKEOVER:
+        leases.recall(state, task.id)
+        state.put(hold(task.but(stage=Stage.DO, questions=()), Hold.TAKEOVER, "a person works on it"))
+        state.say(task.id, "taken over by a person")
+
+
+def hand_back(state: State, id: str, change: Change, summary: str, config: Config, now: float) -> None:
+    """It is judged like any doer's, and an agent that has to mend it starts with fresh attempts."""
+    task = _held(state, id, Hold.TAKEOVER)
+    fresh = task.but(attempts=0, doer_runs=0, setbacks={}, feedback=(), criteria=(), token=task.token + 1)
+    task = fresh.but(work=change, simplified=change.commit, summary=clip(summary, 4000) or task.summary)
+    task = record(task, Run(role=Role.DOER, result="handed back", agent="a person", started=now, work=change.commit))
+    state.put(advance(task, config, now))
+    state.say(task.id, "handed back by a person")
 
 
 def forget_lesson(state: State, id: str) -> None:

@@ -29,6 +29,10 @@ def inherited(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environ.items() if not _MISLEADING.fullmatch(name)}
 
 
+def without(environ: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if name not in names}
+
+
 def without_provider_keys(environ: Mapping[str, str], passed: Collection[str] = ()) -> dict[str, str]:
     return {name: value for name, value in environ.items() if name in passed or not _PROVIDER_KEY.fullmatch(name)}
 

@@ -19,7 +19,7 @@ _FULL_CONTEXT = "A run filled its context. Read less at a time, and report `more
 
 
 def hand_in(state: State, lease: Lease, result: Result, config: Config, now: float) -> None:
-    held = leases.release(state, lease)
+    wanted, held = leases.may_go_on(state, lease), leases.release(state, lease)
     own_fault = _note_health(state, lease, result.outcome, config, now)
     task = state.tasks[lease.task]
     # A holder that lost its lease submits nothing. Its work is still the newest if nobody else has had the task.
@@ -33,6 +33,8 @@ def hand_in(state: State, lease: Lease, result: Result, config: Config, now: flo
         task = task.but(work=result.snapshot.change, summary=clip(summary, 4000))
     if not held:
         step = Step(task, "set aside", "the task has ended" if task.finished else "the lease was lost")
+    elif not wanted:
+        step = Step(task, "stopped", "by a person")
     elif result.outcome.ending is not Ending.FINISHED:
         step = _unfinished(task, lease.role, result.outcome, own_fault, config, now)
     else:
@@ -58,9 +60,10 @@ def _write_down(state: State, lease: Lease, result: Result, step: Step, config: 
             fruitless = not task.finished and not task.claims_done
             pool = pool.but(fruitless_runs=pool.fruitless_runs + fruitless, blind_runs=pool.blind_runs + blind)
         state.pool = pool
+    newly_held = task.hold and task.hold is not state.tasks[task.id].hold
     state.put(task)
     state.say(lease.task, step.word, gist(step.detail))
-    if step.task.hold:
+    if newly_held:
         state.say(lease.task, "held", step.task.reason)
 
 

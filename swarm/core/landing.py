@@ -131,7 +131,6 @@ def _within_cap(lessons: dict[str, str]) -> dict[str, str]:
 
 def restart(state: State, config: Config, now: float) -> None:
     """The config may name other judges than it did when these changes were handed in."""
-    state.queue = state.queue.but(running=(), problem=None)
     for task in list(state.tasks.values()):
         if task.stage in (Stage.REVIEW, Stage.QUEUE):
             moved = advance(task, config, now)

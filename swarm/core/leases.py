@@ -32,6 +32,16 @@ def revoke(state: State, task: str) -> None:
         del state.locks[task]
 
 
+def recall(state: State, task: str) -> None:
+    """Unlike a revoked holder, this one keeps the task until it has saved its work."""
+    if lease := state.locks.get(task):
+        state.locks[task] = lease.but(recalled=True)
+
+
+def may_go_on(state: State, lease: Lease) -> bool:
+    return holds(state, lease) and not state.locks[lease.task].recalled
+
+
 def renew(state: State, owner: str) -> None:
     for lease in list(state.locks.values()):
         if lease.owner == owner:

@@ -10,6 +10,7 @@ from swarm.core.task import Hold, Stage, Task
 from swarm.core.text import gist, one_line, shell_text
 
 MACHINE = "this machine"
+HALTED = "by a person: no new run starts until `swarm resume`"
 CRASHED_TASKS = 3  # Crashes across this many tasks, with no good run between, are not the tasks' fault.
 PATIENT_PROBES = 3  # After these, `--until-done` stops waiting for what only a person can mend.
 PROBATION = 300  # A probe that has run this long has got past the trouble.
@@ -101,9 +102,14 @@ def restart(state: State, now: float, agents: Collection[str] | None = None) -> 
     state.pool = state.pool.but(pauses=pauses, shortage=None)
 
 
+def halt(state: State) -> None:
+    state.pool = state.pool.but(halted=True)
+    state.say(None, "paused", HALTED)
+
+
 def resume(state: State) -> None:
     """A person's word that whatever stopped the pool is over."""
-    state.pool = state.pool.but(pauses={}, crashes={}, fruitless_runs=0, blind_runs=0)
+    state.pool = state.pool.but(pauses={}, crashes={}, halted=False, fruitless_runs=0, blind_runs=0)
     state.say(None, "resumed", "by a person")
 
 

@@ -38,7 +38,7 @@ def _common(task: Task) -> dict[str, str]:
         "id": spec.id,
         "title": spec.title,
         "body": f"{spec.body.strip()}\n\n{_section('Acceptance', _bullets(unstated))}".strip(),
-        "answers": _section("Answers from a person", "\n\n".join(task.answers)),
+        "answers": _section("Answers and notes from a person", "\n\n".join(task.answers)),
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from swarm.core import budget, pauses
+from swarm.core import budget, pauses, roster
 from swarm.core.budget import Allowance
 from swarm.core.config import Config, RoleConfig
 from swarm.core.lifecycle import next_role
@@ -56,8 +56,13 @@ def next_run(
     config: Config,
     now: float,
     self_capping: Collection[str] = (),
+    owner: str = "",
 ) -> Offer | Wait:
     """`order` is the ranking of the tasks that may run. Finished work is judged before new work starts."""
+    draining = roster.is_draining(state, owner)
+    # A draining daemon sees changes through their review, unless there is another to do that.
+    if state.pool.halted or (draining and len(state.daemons) > 1):
+        return Wait()
     tasks = [*map(state.tasks.__getitem__, order)]
     handed_in = [task for task in tasks if task.stage in _HANDED_IN and not task.hold]
     in_flight = [*handed_in, *(state.tasks[id] for id in state.locks)]
@@ -79,6 +84,8 @@ def next_run(
     )
     waits: list[Wait] = []
     offer = next(_offers(state, to_judge, config, now, waits), None)
+    if draining and not offer:
+        return Wait()
     if not offer and (offers := list(islice(_offers(state, to_do, config, now, waits), _LOOKAHEAD))):
         funded = _fund(state, _best(state, offers, in_flight), config, now, self_capping)
         if isinstance(funded, Offer):
@@ -87,7 +94,7 @@ def next_run(
             waits = [*waits, funded]
     if not offer:
         return Wait(min((wait.until for wait in waits), default=math.inf), any(wait.hopeful for wait in waits))
-    turn = _turn_at(state, offer.agent, config)
+    turn = _turn_at(state, offer.agent, config, owner)
     return Wait(turn, hopeful=True) if turn > now else offer
 
 
@@ -127,12 +134,13 @@ def _fund(state: State, offer: Offer, config: Config, now: float, self_capping: 
     return replace(offer, allowance=allowed) if allowed else Wait()
 
 
-def _turn_at(state: State, agent: RoleConfig | None, config: Config) -> float:
+def _turn_at(state: State, agent: RoleConfig | None, config: Config, owner: str) -> float:
     """CLIs that start together race to renew one login, and look like a burst to their provider."""
     gap = config.workers.stagger
     if gap is None:
         gap = STAGGER if agent and agent.runtime != "command" else 0
-    starts = (lease.started for lease in state.locks.values() if agent and lease.runtime == agent.runtime)
+    own = (lease for lease in state.locks.values() if owner in ("", lease.owner))  # Others go by other clocks.
+    starts = (lease.started for lease in own if agent and lease.runtime == agent.runtime)
     return max(starts, default=0) + gap if gap else 0
 
 

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import Field
 
 from swarm.core.agent import Usage
 from swarm.core.config import RuntimeName
 from swarm.core.errors import SwarmError
+from swarm.core.forge_records import IssueRecord, ReviewRecord
 from swarm.core.model import Model
 from swarm.core.score import Score
 from swarm.core.task import Change, Role, Task, Verdict
@@ -62,6 +63,21 @@ class Lease(Model):
     slot: int
     worktree: str
     log: str
+    node: str | None = None  # Of a cluster.
+    recalled: bool = False  # A person wants the run stopped, and its work saved.
+
+
+class Registration(Model):
+    """A daemon. On a shared remote it is renewed like a lease."""
+
+    owner: str
+    host: str
+    pid: int
+    workers: int
+    rules: str  # A digest of the settings on which all daemons of one ledger must agree.
+    ttl_s: float
+    renewed: float  # By its own clock, so only for people to read.
+    draining: bool = False
 
 
 class Trouble(StrEnum):
@@ -110,6 +126,7 @@ class Pool(Model):
     pauses: dict[str, Pause] = Field(default_factory=dict)  # By agent, or under MACHINE for all of them.
     crashes: dict[str, tuple[Crash, ...]] = Field(default_factory=dict)  # Likewise: those since the last good run.
     shortage: str | None = None  # Of disk or memory.
+    halted: bool = False  # By `swarm pause`.
     spend: dict[str, dict[Role, Total]] = Field(default_factory=dict)  # By local day.
     fruitless_runs: int = 0  # Doer runs since the last landing.
     blind_runs: int = 0  # Doer runs that finished and reported no cost.
@@ -148,9 +165,11 @@ class GateRun(Model):
     tasks: tuple[str, ...]  # Empty for the bare target.
     started: float
     log: str
+    node: str | None = None
 
 
 class Queue(Model):
+    owner: str | None = None  # The daemon that runs it.
     intent: Receipt | None = None  # The move that is under way.
     green: Pass | None = None  # The latest for a commit of the target.
     running: tuple[GateRun, ...] = ()
@@ -200,11 +219,14 @@ class State:
     locks: Table[Lease] = field(default_factory=Table)
     receipts: Table[Receipt] = field(default_factory=Table)  # By the commit that the target moved to.
     scores: Table[Score] = field(default_factory=Table)  # The oracle's, by commit.
+    daemons: Table[Registration] = field(default_factory=Table)  # By owner.
+    issues: Table[IssueRecord] = field(default_factory=Table)  # By number.
+    reviews: Table[ReviewRecord] = field(default_factory=Table)  # By the pull request's number.
     events: tuple[Event, ...] = ()  # Of the commit that is being made.
 
     def fork(self) -> Self:
-        tasks, locks, receipts = self.tasks.fork(), self.locks.fork(), self.receipts.fork()
-        return replace(self, tasks=tasks, locks=locks, receipts=receipts, scores=self.scores.fork())
+        tables: dict[str, Any] = {name: each.fork() for name, each in vars(self).items() if isinstance(each, Table)}
+        return replace(self, **tables)
 
     def say(self, task: str | None, kind: str, detail: str = "") -> None:
         self.events += (Event(task, kind, detail),)

@@ -64,6 +64,7 @@ class Source(StrEnum):
     GOAL = "goal"
     SCHEDULE = "schedule"
     INTAKE = "intake"
+    ISSUE = "issue"
 
 
 class Origin(Model):
@@ -99,6 +100,8 @@ class Hold(StrEnum):
     APPROVAL = "approval"
     PROPOSAL = "proposal"
     DEPENDENCY = "dependency"
+    TAKEOVER = "takeover"
+    EDITED = "edited"  # Its issue's text was changed by someone without write access.
 
 
 class Role(StrEnum):
@@ -162,6 +165,7 @@ class Task(Model):
     proposal: Proposal | None = None
     accepted: bool = False  # The proposal's files may be written.
     queued_at: float = 0
+    versions: tuple[str, ...] = ()  # On a shared remote: digests of the versions of its file that were taken in.
     commit: str | None = None
     runs: tuple[Run, ...] = ()
 

@@ -1,5 +1,6 @@
 """Starting the daemon in the background, and stopping it. Both return once that is so."""
 
+import math
 import os
 import signal
 import socket
@@ -39,15 +40,17 @@ def start(repo: Repository, arguments: Sequence[str], relay: Callable[[str], Non
             raise
 
 
-def stop(repo: Repository) -> int | None:
-    """Returns the pid that it stopped."""
+def stop(repo: Repository, drain: Callable[[str, int], bool] | None = None) -> int | None:
+    """Returns the pid that it stopped. `drain` asks that daemon to finish its work, and says whether it has any."""
     if not (daemon := presence.find(repo.common_dir)):
         return None
     if daemon.host != socket.gethostname():
         raise SwarmError(f"the daemon runs on {daemon.host}", "Run `swarm down` there.")
-    with suppress(ProcessLookupError):
-        os.kill(daemon.pid, signal.SIGTERM)
-    deadline = time.monotonic() + STOP_TIMEOUT
+    deadline = math.inf  # Each run has a timeout of its own.
+    if not drain or not drain(daemon.host, daemon.pid):
+        deadline = time.monotonic() + STOP_TIMEOUT
+        with suppress(ProcessLookupError):
+            os.kill(daemon.pid, signal.SIGTERM)
     while (found := presence.find(repo.common_dir)) and found.pid == daemon.pid:
         if time.monotonic() > deadline:
             raise SwarmError(

@@ -9,36 +9,36 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 import anyio
 from anyio.abc import TaskStatus
 from anyio.to_thread import current_default_thread_limiter, run_sync
 
-from swarm.core import landing, pauses
+from swarm.core import landing, pauses, roster
 from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.proposals import INITIALIZER
 from swarm.core.scope import Scope
-from swarm.core.state import Event, GateRun, State
+from swarm.core.state import Event, Registration, State
 from swarm.core.text import count, listing
-from swarm.daemon import preflight
+from swarm.daemon import extensions, joining, preflight
+from swarm.daemon.base_check import check_base
 from swarm.daemon.housekeeping import Housekeeper
+from swarm.daemon.lead import Lead
 from swarm.daemon.options import Options
-from swarm.daemon.presence import Presence, exclusive
+from swarm.daemon.presence import Presence, exclusive, seat
 from swarm.git.repository import Repository
 from swarm.ledger.keeper import keep
-from swarm.ledger.ledger import Ledger
 from swarm.ledger.live import LiveLedger
+from swarm.ledger.shared import open_ledger
 from swarm.merging.mover import carry_out
-from swarm.merging.queue import MergeQueue
 from swarm.merging.runs import GateRuns
 from swarm.planning.agenda import Agenda
-from swarm.planning.intake import Intake
 from swarm.planning.scout import Scout
+from swarm.planning.shared_intake import intake_for
 from swarm.project.task_folder import TaskFolder
 from swarm.workers.crew import Crew
 from swarm.workers.recovery import recover
-from swarm.workspace.slot import Slot, Use
 
 SCAN = 1.0
 PATIENCE = 600
@@ -49,17 +49,15 @@ class Daemon:
         self._repo, self._options, self._tell = repo, options, tell
         repo.check_version()
         self.config = options.load(repo)
-        self.ledger = Ledger(repo, tell)
+        self.ledger = open_ledger(repo, self.config, tell)
         self._presence = Presence(repo.common_dir, options.config_path(repo))
-        self._owner = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
+        self._owner = f"{seat(repo.common_dir)}{os.getpid()}:{uuid.uuid4().hex[:8]}"
         self.problems: tuple[str, ...] = ()
         self.scope = Scope()
         self.signal: int | None = None
 
     def run(self) -> None:
-        with suppress(ValueError, OSError):
-            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8 * self.config.workers.count)), hard))
+        _allow_files_for(self.config.workers.count)
         try:
             with exclusive(self._repo.common_dir):
                 anyio.run(self._live)
@@ -73,60 +71,96 @@ class Daemon:
         self._live_ledger = LiveLedger(self.ledger, self._stop)
         # Slots are reset in these threads. More of them would only fight over the cores and the disk.
         current_default_thread_limiter().total_tokens = min(8 + 2 * (os.cpu_count() or 1), 40)
-        async with anyio.create_task_group() as background:
-            await background.start(self._stop_on_signal)
-            if self._options.ends_when_done or self._options.deadline < math.inf:
-                background.start_soon(self._stop_when_due)
+        async with anyio.create_task_group() as signals:
+            await signals.start(self._stop_on_signal)
             self._presence.announce(ready=False)
             await run_sync(self._prepare)
-            background.start_soon(keep, self._live_ledger, self._owner, self.config.workers.lease)
-            background.start_soon(self._housekeeper.run)
-            await self._work()
-            await self._housekeeper.round()
-            background.cancel_scope.cancel()
+            try:
+                await self._serve()
+            finally:
+                self._stop.set()
+                with suppress(*FAULTS):  # Then it expires.
+                    await self._live_ledger.update(partial(roster.leave, owner=self._owner))
+            signals.cancel_scope.cancel()
 
     def _prepare(self) -> None:
+        if self._repo.remote:
+            self._repo.remote.fetch()
         site = self._site = self._options.site(self._repo, self.config, self.ledger.read())
         site.home.logs.mkdir(parents=True, exist_ok=True)
-        recover(site, self.ledger, socket.gethostname())
+        recover(site, self.ledger, seat(self._repo.common_dir))
         preflight.check_agents(site)
         preflight.check_signing(site)
-        self._housekeeper = Housekeeper(site, self._live_ledger, self._tell)
-        self._intake = Intake(TaskFolder(self._repo.root, self.config.repo.tasks), site.target)
+        self._intake = intake_for(TaskFolder(self._repo.root, self.config.repo.tasks), site.target)
+        workers, rules = self.config.workers, roster.rules(self.config, site.branch)
+        self._registration = Registration(
+            owner=self._owner,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            workers=workers.count,
+            rules=rules,
+            ttl_s=workers.lease,
+            renewed=time.time(),
+        )
 
-    async def _work(self) -> None:
+    async def _serve(self) -> None:
         site, ledger = self._site, self._live_ledger
-        await ledger.refresh()
+        housekeeper = await run_sync(Housekeeper, site, ledger, self._tell)
+        async with anyio.create_task_group() as background:
+            if self._options.ends_when_done or self._options.deadline < math.inf:
+                background.start_soon(self._stop_when_due)
+            background.start_soon(keep, ledger, self._registration, bool(site.repo.remote))
+            background.start_soon(housekeeper.run)
+            await ledger.refresh()
+            await joining.agree(ledger, self._registration, self._stop, self._tell)
+            async with extensions.attached(site, ledger, self._owner, self._tell):
+                await self._work(await self._start_up())
+            await housekeeper.round()
+            background.cancel_scope.cancel()
+
+    async def _start_up(self) -> GateRuns:
+        site, ledger, tell = self._site, self._live_ledger, self._tell
         await carry_out(site, ledger)
         await self._take_in(strict=True)
         preflight.check_task_prices(self.config, (t.spec for t in ledger.state.tasks.values() if not t.finished))
-        self.scope = self._options.scope(ledger.state)
+        scope = self.scope = self._options.scope(ledger.state)
         await ledger.update(partial(self._restart, tip=site.target.tip()))
-        for notice in preflight.notices(site):
-            self._tell(Event(None, "note", notice))
-        if self.scope.only:
-            self._tell(Event(None, "note", f"working only on {listing(sorted(self.scope.only), 20)}"))
+        for notice in (*preflight.notices(site), *joining.notices(site)):
+            tell(Event(None, "note", notice))
+        if scope.only:
+            tell(Event(None, "note", f"working only on {listing(sorted(scope.only), 20)}"))
+        if ledger.state.pool.halted:
+            tell(Event(None, "paused", pauses.HALTED))
         site.founding = _starts_a_project(ledger.state) and site.is_bare()
         runs = GateRuns(site, ledger.wake)
         # Planning alone lands nothing, so it need not wait for the gate.
-        if not self.scope.only or not all(ledger.state.tasks[id].plans for id in self.scope.only):
-            await self._check_base(runs)
-        scout = Scout(site, ledger, runs.gate.ratchet, self._stop)
+        if scope.only and all(ledger.state.tasks[id].plans for id in scope.only):
+            return runs
+        if red := await check_base(site, ledger, runs, self._owner, scope, self._stop, tell):
+            if not self._options.allow_red_base and not site.founding:
+                raise preflight.red_base(site, red)
+            tell(Event(None, "note", f"{site.branch} is red, so only a change that mends it can land"))
+        return runs
+
+    async def _work(self, runs: GateRuns) -> None:
+        site, ledger, stop = self._site, self._live_ledger, self._stop
+        scout = Scout(site, ledger, runs.gate.ratchet, stop)
+        creates = not (self._options.only or self._options.max_tasks)
+        agenda = Agenda(site, ledger, stop, creates, once=self._options.until_done)
+        # Whoever runs a shared queue runs it for all.
+        landers = extensions.landers(site, ledger, runs, Scope() if site.repo.remote else self.scope, stop)
         await scout.start()
-        if self._stop.is_set():
+        if stop.is_set():
             return
         self._presence.announce(ready=True)
         self._tell(Event(None, "up", f"{count(self.config.workers.count, 'worker')}, landing on {site.branch}"))
-        crew = Crew(site, ledger, self._owner, self.scope, self._stop)
-        queue = MergeQueue(site, ledger, runs, self.scope, self._stop)
-        creates = not (self._options.only or self._options.max_tasks)
-        agenda = Agenda(site, ledger, self._stop, creates, once=self._options.until_done)
+        crew = Crew(site, ledger, self._owner, self.scope, stop)
+        lead = Lead(ledger, self._owner, (*landers, scout, agenda), stop, self._tell)
         over = {loop.id for loop in ledger.state.meta.loops.values() if loop.ended}
-        parts = (crew, queue, scout, agenda)
         async with anyio.create_task_group() as loops:
-            for part in parts:
-                loops.start_soon(part.run)
-            await self._oversee(lambda state: all(part.settled(state) for part in parts))
+            loops.start_soon(crew.run)
+            loops.start_soon(lead.run)
+            await self._oversee(lambda state: crew.settled(state) and self._may_leave(state, lead))
         unmet = (
             loop.id
             for loop in ledger.state.meta.loops.values()
@@ -134,48 +168,22 @@ class Daemon:
         )
         self.problems += (*scout.problems, *agenda.faults.values(), *unmet)
 
+    def _may_leave(self, state: State, lead: Lead) -> bool:
+        if roster.is_draining(state, self._owner) and len(state.daemons) > 1:
+            return True
+        if state.queue.owner == self._owner:
+            return lead.settled(state)
+        measured = not self.config.oracle or self._site.repo.tip(self._site.branch) in state.scores
+        return measured and roster.is_queue_idle(state, self.scope)
+
     def _restart(self, state: State, tip: str) -> None:
         meta, branch, now = state.meta, self._site.branch, time.time()
         first = meta.first_target or (None if self._options.target else branch)
         state.meta = meta.but(target=branch, first_target=first, since={branch: tip, **meta.since})
+        roster.join(state, self._registration)
+        roster.lead(state, self._owner)
         pauses.restart(state, now, {pauses.agent_name(agent) for _, agent in self.config.roles.agents()})
         landing.restart(state, self.config, now)
-
-    async def _check_base(self, runs: GateRuns) -> None:
-        site, ledger = self._site, self._live_ledger
-        green = ledger.state.queue.green
-        if green and (green.commit, green.gate) == (site.target.tip(), runs.gate.digest):
-            runs.evidence.add(green.commit, True, 0, 0)
-            runs.seconds = green.seconds
-            return
-        self._tell(Event(None, "gating", f"{site.branch}, before any agent starts"))
-
-        async def show(*running: GateRun) -> None:
-            await ledger.update(partial(landing.explain, reasons={}, problem=None, running=running))
-
-        async with anyio.create_task_group() as meanwhile:
-            meanwhile.start_soon(self._warm_slots)
-            tries = await preflight.gate_base(site, runs.gate, Slot(site, Use.GATE, 0), self._stop, show)
-            meanwhile.cancel_scope.cancel()
-        await show()
-        if self._stop.is_set():
-            return
-        for judgement in tries:
-            runs.note(judgement)
-        if not tries[-1].failure:
-            passed, flaky = runs.gate.receipt(tries[-1]), len(tries) > 1
-            await ledger.update(partial(landing.base_passed, passed=passed, flaky=flaky))
-        elif self._options.allow_red_base or site.founding:
-            self._tell(Event(None, "note", f"{site.branch} is red, so only a change that mends it can land"))
-        else:
-            raise preflight.red_base(site, tries[-1])
-
-    async def _warm_slots(self) -> None:
-        site, tasks = self._site, self._live_ledger.state.tasks.values()
-        wanted = sum(not task.finished and not task.spec.depends_on and task.id in self.scope for task in tasks)
-        with suppress(*FAULTS):  # The first job in that slot will say what is wrong.
-            for index in range(min(wanted, self.config.workers.count, self.scope.most or wanted)):
-                await run_sync(Slot(site, Use.DOER, index).warm, site.target.tip())
 
     async def _take_in(self, strict: bool = False) -> None:
         if not (news := await run_sync(self._intake.look, self._live_ledger.state)):
@@ -192,7 +200,10 @@ class Daemon:
         ledger, next_scan = self._live_ledger, 0.0
         while not self._stop.is_set():
             changed = ledger.changed
-            ending = self._options.ends_when_done and settled(ledger.state)
+            if ours := ledger.state.daemons.get(self._owner):
+                _allow_files_for(ours.workers)
+            leaving = self._options.ends_when_done or roster.is_draining(ledger.state, self._owner)
+            ending = leaving and settled(ledger.state)
             if ending or anyio.current_time() >= next_scan:
                 began = anyio.current_time()
                 with suppress(*FAULTS):  # The loops that need git will say what is wrong with it.
@@ -226,6 +237,13 @@ class Daemon:
                 self._tell(Event(None, "stopping", "saving all work"))
                 self.signal = self.signal or number
                 self._halt()
+
+
+@lru_cache(maxsize=1)
+def _allow_files_for(workers: int) -> None:
+    with suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8 * workers)), hard))
 
 
 def _starts_a_project(state: State) -> bool:

@@ -14,8 +14,6 @@ from swarm.core.errors import FAULTS
 from swarm.core.state import Event
 from swarm.core.text import listing
 from swarm.daemon.background import LOG
-from swarm.git import packing
-from swarm.ledger.layout import REF
 from swarm.ledger.live import LiveLedger
 from swarm.process.transcript import LOG_LIMIT
 from swarm.workspace import files, litter
@@ -24,7 +22,6 @@ from swarm.workspace.site import Site
 ROUND = 10
 COMMITS_PER_SWEEP = 500
 COMMITS_WORTH_A_LAST_SWEEP = 50
-LONGEST_HISTORY = 50_000
 WORK_KEPT = 7 * 86400  # After its task has landed.
 
 
@@ -56,8 +53,7 @@ class Housekeeper:
         old = await run_sync(litter.landed_work, site.target, self._ledger.state, time.time() - WORK_KEPT)
         await self._ledger.update(partial(litter.forget_work, ids=old))
         await run_sync(site.repo.refs.delete, [ref for refs in old.values() for ref in refs])
-        await run_sync(packing.pack, site.repo, REF)
-        await run_sync(packing.cut_history, site.repo, REF, LONGEST_HISTORY)
+        await run_sync(self._ledger.ledger.tidy)
 
     def _trim_logs(self) -> None:
         folder, most = self._site.home.logs, self._site.config.limits.log_mb * 1e6

@@ -72,6 +72,11 @@ class Options:
 
     def _start_of(self, target: Target) -> str:
         repo = target.repo
+        if repo.remote and not self.target and not self.start:
+            raise SwarmError(
+                f"{repo.remote.name} has no branch {target.branch}",
+                f"Push it first: `git push {repo.remote.name} {target.branch}`.",
+            )
         if self.start and not repo.resolve(self.start):
             raise SwarmError(f"--from {self.start} names no commit", "Name a branch, a tag or a commit.")
         if not (start := repo.resolve(self.start or "HEAD")):

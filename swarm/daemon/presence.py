@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from swarm.core.errors import SwarmError
+from swarm.core.text import digest
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Daemon:
     host: str
     ready: bool
     config: str
+
+
+def seat(git_dir: Path) -> str:
+    """How the owner of a lease starts, if it is a daemon of this clone."""
+    return f"{socket.gethostname()}:{digest(str(git_dir))[:6]}:"
 
 
 def _card(git_dir: Path) -> Path:

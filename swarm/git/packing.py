@@ -11,8 +11,12 @@ def pack(repo: Repository, ref: str) -> None:
         repo.git("prune-packed", "-q")
 
 
-def cut_history(repo: Repository, ref: str, longest: int) -> None:
-    """Leaves the old commits to git's own garbage collection."""
+def is_longer(repo: Repository, ref: str, commits: int) -> bool:
     tip = repo.refs.get(ref)
-    if tip and repo.text("rev-list", "--max-count=1", f"--skip={longest}", tip):
+    return bool(tip and repo.text("rev-list", "--max-count=1", f"--skip={commits}", tip))
+
+
+def cut_history(repo: Repository, ref: str) -> None:
+    """Leaves the old commits to git's own garbage collection."""
+    if tip := repo.refs.get(ref):
         repo.refs.swap(ref, repo.commit(repo.tree_of(tip), None, "Cut off the history"), tip)

@@ -8,11 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from swarm.core.config import Config
 from swarm.core.environment import inherited
 from swarm.core.errors import SwarmError
+from swarm.core.text import nearest
 from swarm.git.command import Git, GitError, split
 from swarm.git.objects import Object, Objects
 from swarm.git.refs import Refs
+from swarm.git.remote import Remote
 
 OLDEST_GIT = (2, 38)
 SWARM_IDENTITY = "swarm <swarm@localhost>"
@@ -30,6 +33,7 @@ class Repository:
         self.git, self.root, self.common_dir = git, git.cwd, common_dir
         self.objects = Objects(git, common_dir / "objects", algorithm)
         self.refs = Refs(git, self.objects, common_dir)
+        self.remote: Remote | None = None
 
     @classmethod
     def find(cls, folder: Path) -> Self:
@@ -53,6 +57,18 @@ class Repository:
         repo.git("update-ref", "HEAD", repo.commit(repo.text("write-tree"), None, message))
         return repo
 
+    def follow(self, config: Config) -> None:
+        """With a shared remote, a branch is from now on that remote's."""
+        if self.remote or not (name := config.remote):
+            return
+        if f"remote.{name}.url" not in self.config:
+            known = [key[7:-4] for key in self.config if key.startswith("remote.") and key.endswith(".url")]
+            raise SwarmError(
+                f"repo.remote: this clone has no remote {name}{nearest(name, known)}",
+                f"Add it: `git remote add {name} URL`.",
+            )
+        self.remote = Remote(self.git, self.refs, self.common_dir, name, config.repo.poll, config.repo.target)
+
     def check_version(self) -> str:
         version = self.text("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
@@ -72,7 +88,7 @@ class Repository:
         return found.id if found else None
 
     def tip(self, branch: str) -> str | None:
-        return self.refs.get(f"refs/heads/{branch}")
+        return (self.remote or self.refs).get(f"refs/heads/{branch}")
 
     def tree_of(self, commit: str) -> str:
         return self.objects.need(commit).data.split(maxsplit=2)[1].decode()
@@ -90,6 +106,11 @@ class Repository:
     def tracked(self) -> list[str]:
         """Before anything is, the files that `git add -A` would take."""
         return split(self.git("ls-files", "-z") or self.git("ls-files", "-z", "--others", "--exclude-standard"))
+
+    def files_under(self, tree: str) -> dict[str, str]:
+        """The blob of each regular file."""
+        entries = (entry.partition("\t") for entry in split(self.git("ls-tree", "-rz", "--full-tree", tree)))
+        return {path: facts.split()[2] for facts, _, path in entries if facts.startswith("100")}
 
     def untracked(self, patterns: tuple[str, ...]) -> list[str]:
         """The checkout's untracked files, ignored or not, that match."""

@@ -9,6 +9,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.message import TRAILER
 from swarm.core.text import one_line
 from swarm.git.command import Git, split
+from swarm.git.remote import Update
 from swarm.git.repository import Repository
 
 
@@ -24,10 +25,15 @@ class Target:
     def tip(self) -> str:
         if tip := self.repo.tip(self.branch):
             return tip
-        raise SwarmError(f"the target branch {self.branch} is gone", f"Bring it back: `git branch {self.branch} REV`.")
+        remote = self.repo.remote
+        mend = f"git push {remote.name} REV:{self.ref}" if remote else f"git branch {self.branch} REV"
+        raise SwarmError(f"the target branch {self.branch} is gone", f"Bring it back: `{mend}`.")
 
     def create(self, start: str) -> None:
-        self.repo.git("branch", "--no-track", "--", self.branch, start)
+        if not (remote := self.repo.remote):
+            self.repo.git("branch", "--no-track", "--", self.branch, start)
+        elif not remote.push([Update(self.ref, start, old="")]):
+            remote.fetch()  # Another daemon has just created it.
 
     def landed(self, tip: str, since: str | None = None) -> list[tuple[str, str]]:
         """The task and commit of each trailer, oldest first."""
@@ -49,7 +55,7 @@ class Target:
 
     def obstacles(self, paths: Iterable[str]) -> set[str]:
         """Those of `paths` at which the checkout of the target has something that is not committed."""
-        if not (checkout := self._checkout()):
+        if self.repo.remote or not (checkout := self._checkout()):
             return set()
         asked = ("status", "-z", "--no-renames", "--ignore-submodules", "--untracked-files=all", "--ignored=matching")
         theirs = {entry[3:] for entry in split(Git(checkout, self.repo.git.env)(*asked))}

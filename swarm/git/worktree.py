@@ -50,6 +50,13 @@ def register(repo: Repository, folder: Path) -> Path:
     return (folder / (folder / ".git").read_text().removeprefix("gitdir: ").rstrip("\n")).resolve()
 
 
+def lend_out(repo: Repository, folder: Path, commit: str, tree: str) -> None:
+    """An ordinary worktree at `commit`, whose files are those of `tree`."""
+    with _ADMINISTRATION:
+        repo.git("worktree", "add", "--quiet", "--detach", "--force", str(folder), commit)
+    Git(folder, repo.git.env)("read-tree", "--reset", "-u", tree)
+
+
 def unregister(repo: Repository, folder: Path) -> None:
     with _ADMINISTRATION:
         repo.git.attempt("worktree", "remove", "--force", "--force", str(folder))

@@ -1,30 +1,37 @@
 """Keeping the daemon's leases alive, and expiring those whose owners have gone silent."""
 
+import time
 from functools import partial
 
 import anyio
 
-from swarm.core import leases
-from swarm.core.state import Lease
+from swarm.core import leases, roster
+from swarm.core.state import Lease, Registration
 from swarm.ledger.live import LiveLedger
 
 POLL = 1.0
 
 
-async def keep(ledger: LiveLedger, owner: str, term: float) -> None:
+async def keep(ledger: LiveLedger, daemon: Registration, shared: bool) -> None:
     """Other owners are timed on this host's monotonic clock, so no two clocks need agree."""
-    first_seen: dict[Lease, float] = {}
-    renewed = anyio.current_time()
+    first_seen: dict[Lease | Registration, float] = {}
+    term, renewed, faults = daemon.ttl_s, anyio.current_time(), ledger.faults
     while True:
         await anyio.sleep(min(POLL, term / 3))
-        now = anyio.current_time()
-        if now - renewed >= term / 3:
-            renewed = now
-            await ledger.update(partial(leases.renew, owner=owner))
+        if anyio.current_time() - renewed >= term / 3:
+            renewed = anyio.current_time()
+            # Alone, the file lock shows that we live, and an idle daemon need write nothing.
+            await ledger.update(
+                partial(roster.renew, daemon=daemon, now=time.time())
+                if shared
+                else partial(leases.renew, owner=daemon.owner)
+            )
         else:
             await ledger.refresh()
-        foreign = (lease for lease in ledger.state.locks.values() if lease.owner != owner)
-        first_seen = {lease: first_seen.get(lease, now) for lease in foreign}
-        for lease, since in first_seen.items():
-            if now - since > lease.ttl_s:
-                await ledger.update(partial(leases.expire, seen=lease))
+        if faults != ledger.faults:
+            first_seen, faults = {}, ledger.faults  # Perhaps nobody could renew.
+        now, state = anyio.current_time(), ledger.state
+        held: list[Lease | Registration] = [*state.locks.values(), *state.daemons.values()]
+        first_seen = {each: first_seen.get(each, now) for each in held if each.owner != daemon.owner}
+        if silent := [each for each, since in first_seen.items() if now - since > each.ttl_s]:
+            await ledger.update(partial(roster.expire, silent=silent))

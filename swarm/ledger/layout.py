@@ -1,4 +1,4 @@
-"""The ledger's tree: three small files, and four folders of records in 256 shards each."""
+"""The ledger's tree: three small files, and a folder of 256 shards for each table."""
 
 import json
 import zlib
@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from swarm import __version__
 from swarm.core.errors import SwarmError
+from swarm.core.forge_records import IssueRecord, ReviewRecord
 from swarm.core.model import Model
 from swarm.core.score import Score
-from swarm.core.state import FORMAT, Lease, Meta, Pool, Queue, Receipt, State
+from swarm.core.state import FORMAT, Lease, Meta, Pool, Queue, Receipt, Registration, State
 from swarm.core.task import Task
 from swarm.core.text import safe_name
 from swarm.git.objects import FILE, FOLDER, Entries, Object, Objects, tree_data
@@ -24,6 +25,9 @@ _TABLES: dict[str, tuple[type[Model], Callable[[Any], str]]] = {
     "locks": (Lease, lambda lease: lease.task),
     "receipts": (Receipt, lambda receipt: receipt.gated.commit),
     "scores": (Score, lambda score: score.commit),
+    "daemons": (Registration, lambda daemon: daemon.owner),
+    "issues": (IssueRecord, lambda issue: str(issue.number)),
+    "reviews": (ReviewRecord, lambda review: str(review.number)),
 }
 
 
@@ -54,7 +58,7 @@ def _check_format(objects: Objects, root: Entries) -> None:
     if version > FORMAT:
         raise SwarmError(
             f"{REF} has format version {version}, and swarm {__version__} reads up to version {FORMAT}",
-            "Upgrade swarm: `pip install --upgrade git-swarm`.",
+            "Install a newer swarm.",
         )
 
 

@@ -7,57 +7,83 @@ from uuid import uuid4
 
 from swarm.core.errors import SwarmError
 from swarm.core.state import Event, State
+from swarm.git import packing
 from swarm.git.repository import Repository
+from swarm.ledger import journal
 from swarm.ledger.layout import REF, Version, dump, load
 
 T = TypeVar("T")
-_MOST_SWAPS = 200
-_MOST_LISTED = 100
+MOST_SWAPS = 200
+LONGEST_HISTORY = 50_000
 
 
 class Ledger:
     """For one thread at a time. Any number of processes may each have one."""
 
+    ref = REF
+    retry = 1.0  # Seconds between tries, while it cannot be written.
+
     def __init__(self, repo: Repository, listener: Callable[[Event], None] = lambda event: None) -> None:
         self._repo, self._listener = repo, listener
         self.version = Version()
         self.commits = 0
+        self.outdated: str | None = None  # Why `read` may not have given the newest state.
         # Without it, two writers with one edit in one second would make one commit, and both would win the swap.
         self._author = f"swarm <{uuid4().hex[:12]}@localhost>"
 
     def read(self) -> State:
         commit = self._repo.refs.get(REF)
-        if commit and commit != self.version.commit:
-            self.version = load(self._repo.objects, commit, self.version)
-        elif not commit and self.version.commit:
+        if not commit and self.version.commit:
             # The ref was deleted under a running daemon, which still knows what it held.
             self._repo.refs.swap(REF, self.version.commit, None)
-        return self.version.state
+        return self._load(commit)
 
     def update(self, decide: Callable[[State], T]) -> T:
         """`decide` edits the state that it is given. It runs again whenever another writer got in first."""
-        for _ in range(_MOST_SWAPS):
+        for _ in range(MOST_SWAPS):
             state = self.read().fork()
-            result = decide(state)
-            if self._publish(state):
+            result, new = decide(state), self._draft(state, self.version.commit)
+            if not new.commit or self._repo.refs.swap(REF, new.commit, self.version.commit):
+                self._adopt(new)
                 return result
-        raise SwarmError(f"{REF} changed under each of {_MOST_SWAPS} tries to write it", "Try again.")
+        raise self._contended()
+
+    def rest(self) -> float:
+        """The seconds for which a daemon should gather decisions before it next writes."""
+        return 0
+
+    def tidy(self) -> None:
+        """For any thread."""
+        packing.pack(self._repo, self.ref)
+        if packing.is_longer(self._repo, self.ref, LONGEST_HISTORY):
+            self._cut_history()
 
     def complain(self, fault: Exception) -> None:
         self._listener(Event(None, "paused", f"the ledger cannot be written: {fault}"))
 
-    def _publish(self, state: State) -> bool:
-        repo, old = self._repo, self.version
-        folders, objects = dump(repo.objects, state, old)
-        if objects:
-            lines = [str(event) for event in state.events[:_MOST_LISTED]] or ["Bookkeeping"]
-            message = f"{lines[0]}\n\n" + "\n".join(lines[1:])
-            commit = repo.draft(objects[-1].id, old.commit, message, self._author)
-            repo.objects.store([*objects, commit])
-            if not repo.refs.swap(REF, commit.id, old.commit):
-                return False
-            self.version = Version(commit.id, replace(state, events=()), folders)
+    def _cut_history(self) -> None:
+        packing.cut_history(self._repo, REF)
+
+    def _load(self, commit: str | None) -> State:
+        if commit and commit != self.version.commit:
+            self.version = load(self._repo.objects, commit, self.version)
+        return self.version.state
+
+    def _draft(self, state: State, parent: str | None) -> Version:
+        """Stores a commit, unless nothing has changed."""
+        folders, objects = dump(self._repo.objects, state, self.version)
+        if not objects:
+            return Version(None, state)
+        commit = self._repo.draft(objects[-1].id, parent, journal.message(state.events), self._author)
+        self._repo.objects.store([*objects, commit])
+        return Version(commit.id, state, folders)
+
+    def _adopt(self, new: Version) -> None:
+        if new.commit:
+            self.version = replace(new, state=replace(new.state, events=()))
             self.commits += 1
-        for event in state.events:
+        for event in new.state.events:
             self._listener(event)
-        return True
+
+    def _contended(self) -> SwarmError:
+        return SwarmError(f"{REF} changed under each of {MOST_SWAPS} tries to write it", "Try again.")

@@ -18,7 +18,7 @@ from swarm.core.state import State
 from swarm.core.task import Stage, Task
 from swarm.core.text import gist, listing
 from swarm.ledger.live import LiveLedger
-from swarm.merging.mover import carry_out
+from swarm.merging.mover import carry_out, land
 from swarm.merging.runs import GateRuns
 from swarm.merging.stack import Stack, Stacker
 from swarm.workspace.site import Site
@@ -33,6 +33,7 @@ class MergeQueue:
         self._scope, self._stacker = scope, Stacker(site, stop)
         self._base = ""
         self._tasks: dict[str, Task] = {}  # Those that wait to land, as last seen.
+        self._arrivals: dict[str, float] = {}
         self._stacked: list[Link] = []
         self._suspects: dict[str, Link] = {}
         self._parked: dict[str, str] = {}  # The red base that each did not mend.
@@ -118,6 +119,10 @@ class MergeQueue:
         waiting = _waiting(state, self._scope)
         same = {id for id, task in waiting.items() if self._is_current(task)}
         self._tasks = waiting
+        # By this clock, since another daemon's may have dated a change in the future.
+        self._arrivals = {
+            id: self._arrivals[id] if id in same else min(task.queued_at, time.time()) for id, task in waiting.items()
+        }
         for table in (self._suspects, self._parked, self._blocked):
             for id in table.keys() - same:
                 del table[id]
@@ -159,7 +164,7 @@ class MergeQueue:
 
     def _gather_until(self) -> float:
         covered = max((i for i, link in enumerate(self._stacked, 1) if link.commit in self._runs.running), default=0)
-        arrivals = [self._tasks[link.task].queued_at for link in self._stacked[covered:]]
+        arrivals = [self._arrivals[link.task] for link in self._stacked[covered:]]
         return gather_until(
             arrivals, len(self._ledger.state.locks), self._runs.seconds, self._site.config.gate.batch, covered > 0
         )
@@ -199,16 +204,15 @@ class MergeQueue:
             return 0
         stack = [(self._tasks[link.task], link.commit) for link in links]
         gated = self._runs.gate.receipt(self._runs.passes[top])
-        if not await self._ledger.update(
-            lambda s: landing.intend(s, site.branch, self._base, stack, gated, site.config)
-        ):
-            return 0
-        if not (refusal := await carry_out(site, self._ledger)):
+        intend = partial(
+            landing.intend, branch=site.branch, base=self._base, stack=stack, gated=gated, config=site.config
+        )
+        refusal = await land(site, self._ledger, self._base, top, intend)
+        if top in self._ledger.state.receipts:
             self._problem, self._troubles = None, 0
             for _ in links:
                 self._runs.evidence.count(bad=False)
-            return 0
-        if await run_sync(site.target.tip) != self._base:
+        if not refusal or await run_sync(site.target.tip) != self._base:
             return 0
         paths = {link.task: set(self._stacker.fit(link.parent, self._tasks[link.task]).paths) for link in links}
         obstacles = await run_sync(site.target.obstacles, set().union(*paths.values()))

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from swarm.core import backlog
 from swarm.core.agent import Proposed
 from swarm.core.config import Feed
-from swarm.core.environment import inherited, without_provider_keys
+from swarm.core.environment import inherited, without, without_provider_keys
 from swarm.core.job import JobResult, Step
 from swarm.core.model import argv
 from swarm.core.state import State
@@ -71,7 +71,7 @@ class Delivery:
 async def fetch(site: Site, feed: Feed, stop: anyio.Event) -> Delivery:
     """It is the user's own command and needs their logins, so it runs in their checkout, with no sandbox."""
     delivery, step = Delivery(feed), Step(name="intake", argv=argv(feed.command), timeout=feed.timeout)
-    env = without_provider_keys(inherited(os.environ), site.config.gate.pass_env)
+    env = without_provider_keys(without(inherited(os.environ), site.config.private_env), site.config.gate.pass_env)
     log = site.home.logs / "errands/intake.log"
     exit = await supervise(
         step, cwd=site.repo.root, env=env, log=log, family=site.jobs_marker, watch=delivery, stop=stop

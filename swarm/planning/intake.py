@@ -19,9 +19,14 @@ class News:
     problems: tuple[str, ...] = ()
     gone: tuple[str, ...] = ()  # Open tasks that have lost their files.
     stamp: str | None = None
+    versions: dict[str, list[str]] = field(default_factory=dict)  # On a shared remote: those that were new, by id.
+    unsent: tuple[str, ...] = ()  # Likewise: the tasks that only this checkout has in that form.
 
     def apply(self, state: State, config: Config | None) -> None:
-        backlog.take_in(state, self.fresh, self.landed, config, time.time())
+        known = ((id, found) for id, found in self.versions.items() if id in state.tasks)
+        taken = {id for id, found in known if set(found) <= set(state.tasks[id].versions)}  # By another, meanwhile.
+        backlog.take_in(state, [spec for spec in self.fresh if spec.id not in taken], self.landed, config, time.time())
+        backlog.remember(state, self.versions)
         backlog.recognise(state, self.landed)
         if self.stamp:
             state.meta = state.meta.but(files=self.stamp)
@@ -54,24 +59,27 @@ class Intake:
 
     def look(self, state: State) -> News | None:
         """None if nothing has changed since the last look."""
-        scan, tip = self._folder.scan(), self._target.repo.tip(self._target.branch)
-        # The queue's own moves are in the ledger already.
-        foreign = tip != self._tip and not state.queue.intent and not self._is_ours(state, tip)
+        scan, foreign = self._folder.scan(), self._read_trailers(state)
         if self._compared and scan is self._compared[0] and state.meta.revision == self._compared[1] and not foreign:
             return None
-        if foreign and tip:
-            since = self._tip if self._tip and self._target.repo.contains(tip, self._tip) else None
-            found = {id.casefold(): commit for id, commit in self._target.landed(tip, since)}
-            self._tip, self._landed = tip, (self._landed if since else {}) | found
         intake = backlog.compare(state, scan.specs)
         files = {spec.file for spec in scan.specs} | scan.problems.keys() | {None}
         gone = tuple(task.id for task in state.tasks.values() if not task.finished and task.spec.file not in files)
-        faults = (f"{file}: {why}\nCorrect its `depends_on`." for file, why in intake.faults.items())
-        problems = (*map(str, scan.problems.values()), *faults)
+        problems = (*map(str, scan.problems.values()), *intake.problems)
         stamp = self._folder.scanned_stamp()
         # Look again while there is anything to take in, since a task that is landing refuses an edit.
         self._compared = None if intake.fresh or not (stamp or problems) else (scan, state.meta.revision)
         return News(intake.fresh, self._landed, problems, gone, None if intake.fresh or problems or gone else stamp)
+
+    def _read_trailers(self, state: State) -> bool:
+        """Whether someone else has moved the target. The queue's own moves are in the ledger already."""
+        tip = self._target.repo.tip(self._target.branch)
+        foreign = tip != self._tip and not state.queue.intent and not self._is_ours(state, tip)
+        if foreign and tip:
+            since = self._tip if self._tip and self._target.repo.contains(tip, self._tip) else None
+            found = {id.casefold(): commit for id, commit in self._target.landed(tip, since)}
+            self._tip, self._landed = tip, (self._landed if since else {}) | found
+        return foreign
 
     def _is_ours(self, state: State, tip: str | None) -> bool:
         while self._tip and tip and tip in state.receipts and tip != self._tip:

@@ -2,10 +2,9 @@
 
 import sys
 from collections.abc import Mapping
-from importlib.util import find_spec
 
 from swarm.core.config import RoleConfig
-from swarm.core.errors import SwarmError
+from swarm.core.extras import need_extra
 from swarm.runtimes.acp_stream import AcpReader, Session, tell
 from swarm.runtimes.narration import Narrator
 from swarm.runtimes.program import command_line, program
@@ -24,11 +23,13 @@ class AcpRuntime:
     tested_version: str | None = None
 
     def executable(self, role: RoleConfig) -> str | None:
-        if find_spec("acp") is None:
-            raise SwarmError('runtime = "acp" needs an extra package', "Run `pip install 'agent-client-protocol<2'`.")
+        need_extra("acp", 'runtime = "acp"')
         return program(role.command) if role.command else None
 
     def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
+        return None
+
+    def conversation(self, role: RoleConfig) -> tuple[str, ...] | None:
         return None
 
     def install_hint(self) -> str:

@@ -23,6 +23,9 @@ class CommandRuntime:
     def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
         return None
 
+    def conversation(self, role: RoleConfig) -> tuple[str, ...] | None:
+        return None
+
     def install_hint(self) -> str:
         return "Install it and make it executable, or correct the role's `command` in swarm.toml."
 

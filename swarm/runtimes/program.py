@@ -40,6 +40,7 @@ class NpmCli:
 
     name: str
     package: str
+    opening = "--"  # What comes before a first message.
     idle_timeout: float | None = 600
     caps_itself = False
 
@@ -51,6 +52,9 @@ class NpmCli:
 
     def version_command(self, role: RoleConfig) -> tuple[str, ...] | None:
         return command_line(self.command(role), ["--version"])
+
+    def conversation(self, role: RoleConfig) -> tuple[str, ...] | None:
+        return command_line(self.command(role), [*(("--model", role.model) if role.model else ()), self.opening])
 
     def install_hint(self) -> str:
         return f"Run `npm install -g {self.package}`, then `{self.name}` once to log in."

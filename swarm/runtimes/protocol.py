@@ -58,6 +58,9 @@ class Runtime(Protocol):
 
     def install_hint(self) -> str: ...
 
+    def conversation(self, role: RoleConfig) -> tuple[str, ...] | None:
+        """Opens the CLI for a person, with one more argument as the first message."""
+
     def billing(self, environ: Mapping[str, str]) -> str | None:
         """How runs in this environment are paid for, in a few words."""
 

@@ -8,6 +8,7 @@ from textwrap import indent
 from typing import TYPE_CHECKING
 
 from swarm.control.status import Overview, TaskStatus
+from swarm.core.pauses import HALTED
 from swarm.core.standing import Status
 from swarm.core.state import Total
 from swarm.core.task import Hold, Run
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from swarm.control.clean import Cleaning
     from swarm.control.history import History
     from swarm.control.spend import Spending
+    from swarm.control.takeover import Desk
 
 MOST_ROWS = 30
 _URGENCY = (Status.HELD, Status.QUEUED, Status.SLEEPING, Status.REVIEWING, Status.WORKING, Status.READY, Status.WAITING)
@@ -55,14 +57,26 @@ def alerts(overview: Overview) -> Iterator[str]:
 
 def activity(overview: Overview) -> list[tuple[str, str, str, str]]:
     now = time.time()
-    workers = [(f"slot {w.slot}", str(w.role), span(now - w.started), w.task) for w in overview.workers]
-    gates = overview.queue.gates
-    return workers + [("gate", g.commit[:8], span(now - g.started), listing(g.tasks) or "the target") for g in gates]
+
+    def row(what: str, place: str | None, kind: str, started: float, tasks: str) -> tuple[str, str, str, str]:
+        return (f"{what} on {place}" if place else what, kind, span(max(now - started, 0)), tasks)
+
+    several, gates = len(overview.daemons) > 1, overview.queue.gates
+    return [
+        *(row(f"slot {w.slot}", w.node or w.host * several, w.role, w.started, w.task) for w in overview.workers),
+        *(row("gate", g.node, g.commit[:8], g.started, listing(g.tasks) or "the target") for g in gates),
+    ]
 
 
 def status(overview: Overview) -> Iterator[str]:
     daemon, target, queue = overview.daemon, overview.target, overview.queue
-    yield f"Daemon: running as pid {daemon.pid}" if daemon.running else "Daemon: not running"
+    for each in overview.daemons:
+        where = f" on {each.host}" * (each.pid != daemon.pid)
+        yield (
+            f"Daemon: running as pid {each.pid}{where}, {count(each.workers, 'worker')}" + ", draining" * each.draining
+        )
+    if not overview.daemons:
+        yield f"Daemon: starting as pid {daemon.pid}" if daemon.running else "Daemon: not running"
     yield f"Target: {target.branch} at {(target.commit or 'no commit')[:12]}"
     yield f"Tasks:  {tally(overview)}"
     yield f"Queue:  {listing(queue.tasks) or 'empty'}" + (
@@ -90,6 +104,10 @@ def remedy(task: TaskStatus) -> str:
             return f"`swarm answer {id} TEXT`"
         case Hold.APPROVAL | Hold.PROPOSAL:
             return f"`swarm task show {id}`, then `swarm approve {id}` or `swarm reject {id} -m WHY`"
+        case Hold.TAKEOVER:
+            return f"`swarm handback {id}` when you are done; `swarm takeover {id}` names the worktree"
+        case Hold.EDITED:
+            return "read the issue, then take its label off and put it on again"
         case Hold.BUDGET:
             return "raise limits.task_budget_usd in swarm.toml"
         case Hold.DEPENDENCY:
@@ -101,6 +119,8 @@ def remedy(task: TaskStatus) -> str:
 def next_step(overview: Overview) -> str | None:
     if held := [task for task in overview.tasks if task.hold]:
         return f"Next: {remedy(held[0])}" + ("" if overview.daemon.running else ", and `swarm up`")
+    if overview.unfinished and HALTED in (overview.daemon.paused or ""):
+        return "Next: `swarm resume`" + ("" if overview.daemon.running else ", and `swarm up`")
     if overview.unfinished and "budget is spent" in (overview.daemon.paused or ""):
         return "Next: raise the budget in swarm.toml, and start swarm again"
     if not overview.tasks and not overview.loops:
@@ -179,6 +199,14 @@ def _criteria(history: "History") -> list[str]:
         marks = ("-" if not each else "met" if each.met else "not met" for each in answers)
         rows.append((*marks, text, next((each.evidence for each in reversed(answers) if each and each.evidence), "")))
     return columns([("doer", "reviewer", "criterion", "evidence"), *rows]) if rows else []
+
+
+def desk(desk: "Desk") -> Iterator[str]:
+    yield f"{desk.id} is yours. No agent works on it until `swarm handback {shlex.quote(desk.id)}`."
+    yield from (f"  Worktree: {desk.worktree}", f"  Context:  {desk.context}")
+    if desk.setup:
+        yield f"  Setup:    {desk.setup}"
+    yield from ("", "Next:", f"  {desk.command}")
 
 
 def cleaning(plan: "Cleaning", home: Home) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from string import Template
@@ -22,6 +23,10 @@ from swarm.workspace.slot import Slot
 TASK_FILE = "task.json"
 
 
+def template(name: str) -> str:
+    return files("swarm.workers").joinpath(f"prompts/{name}.md").read_text()
+
+
 @dataclass(frozen=True)
 class Assignment:
     slot: Slot
@@ -36,11 +41,11 @@ class Assignment:
         return not self.role.writes
 
     def prompt(self) -> str:
-        template = files("swarm.workers").joinpath(f"prompts/{self.role}.md").read_text()
+        text = template(self.role)
         if own := self.slot.site.templates.get(self.agent.prompt_file or ""):
             # One that does not show the task can only be meant as further instructions.
-            template = own if "body" in Template(own).get_identifiers() else f"{template}\n{own}"
-        return render(template, {**self.values, "report_hint": runtime(self.agent.runtime).report_hint(self.read_only)})
+            text = own if "body" in Template(own).get_identifiers() else f"{text}\n{own}"
+        return render(text, {**self.values, "report_hint": runtime(self.agent.runtime).report_hint(self.read_only)})
 
     def equip(self, job: Job) -> Job:
         slot, task, adapter = self.slot, self.task, runtime(self.agent.runtime)
@@ -80,6 +85,10 @@ class Assignment:
 
     async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
         reader = runtime(self.agent.runtime).reader(self.agent)
+        record = self.slot.site.home.logs / f"{job.log}.prompt"
+        with suppress(OSError):  # It is only for `swarm export`.
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.write_text(self.prompt(), errors="replace")
         result = await self.slot.run(self.equip(job), reader, stop)
         outcome = Outcome(ending=Ending.FINISHED) if result.step == SETUP else reader.outcome(result.exit)
         outcome = with_report(outcome, result.outputs.get(REPORT_FILE), time.time())

@@ -1,15 +1,15 @@
 """The worker loops: claim, run, hand in."""
 
 import time
-from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.core import graph, leases, schedule
+from swarm.core import graph, leases, roster, schedule
 from swarm.core.agent import Ending, Outcome
+from swarm.core.config import Config
 from swarm.core.errors import FAULTS
 from swarm.core.handin import hand_in
 from swarm.core.pauses import agent_name, note_shortage
@@ -34,8 +34,6 @@ class Crew:
         self._scope, self._inspector = scope, Inspector(site)
         self._self_capping = {a.runtime for _, a in site.config.roles.agents() if runtime(a.runtime).caps_itself}
         self._claims: dict[str, Claim] = {}
-        self._turn = anyio.Lock()  # Idle workers line up here, so only one of them studies the backlog.
-        self._granted: deque[Claim] = deque()  # Those that no worker has picked up yet.
         self._ranked: tuple[int, list[str]] = (-1, [])
         self._warm = {(slot.use, slot.number) for slot in Slot.existing(site)}
         self.shortage: str | None = None
@@ -44,21 +42,21 @@ class Crew:
         async with anyio.create_task_group() as watching:
             watching.start_soon(self._stop_lost_runs)
             async with anyio.create_task_group() as workers:
-                for _ in range(self._site.config.workers.count):
-                    workers.start_soon(self._work)
+                while not self._stop.is_set():
+                    for claim in await self._claim():
+                        workers.start_soon(self._work, claim)
             watching.cancel_scope.cancel()
 
-    async def _work(self) -> None:
-        while claim := await self._claim():
-            try:
-                result = await perform(claim, self._ledger.state, self._inspector)
-            except FAULTS as fault:
-                result = await self._rescue(claim, fault)
-            await self._hand_in(claim.lease, result)
-            if result.snapshot:
-                claim.slot.forget()
-            del self._claims[claim.lease.task]
-            self._ledger.wake()
+    async def _work(self, claim: Claim) -> None:
+        try:
+            result = await perform(claim, self._ledger.state, self._inspector)
+        except FAULTS as fault:
+            result = await self._rescue(claim, fault)
+        await self._hand_in(claim.lease, result)
+        if result.snapshot:
+            claim.slot.forget()
+        del self._claims[claim.lease.task]
+        self._ledger.wake()
 
     async def _hand_in(self, lease: Lease, result: Result) -> None:
         await self._ledger.update(lambda state: hand_in(state, lease, result, self._site.config, time.time()))
@@ -88,28 +86,35 @@ class Crew:
             order = graph.ranking({id: task.spec for id, task in state.tasks.items()})
             self._ranked = state.meta.revision, order
         order = order if scope.chosen is None else [id for id in order if id in scope]
-        return schedule.next_run(state, order, self._claims, self._site.config, time.time(), self._self_capping)
+        config, now = self._config(state), time.time()
+        return schedule.next_run(state, order, self._claims, config, now, self._self_capping, self._owner)
 
     def settled(self, state: State) -> bool:
         """Nothing runs, and nothing will without a person."""
-        if self._claims or state.locks:
+        draining = roster.is_draining(state, self._owner)
+        if self._claims or (not draining and any(id in self._scope for id in state.locks)):
             return False
         outlook = self.outlook(state)
         return not outlook.hopeful if isinstance(outlook, Wait) else bool(self._site.shortage(memory=False))
 
-    async def _claim(self) -> Claim | None:
-        async with self._turn:
-            while not self._granted and not self._stop.is_set():
-                changed, outlook = self._ledger.changed, self.outlook(self._ledger.state)
-                if isinstance(outlook, Offer) and not await self._is_short():
-                    await self._claim_for_all()
-                    continue
-                if self.shortage and isinstance(outlook, Wait):
-                    await self._is_short()
-                nap = outlook.until - time.time() if isinstance(outlook, Wait) else 1
-                with anyio.move_on_after(min(nap, _LONGEST_NAP)):
-                    await changed.wait()
-            return self._granted.popleft() if self._granted else None
+    def _config(self, state: State) -> Config:
+        """With the number of workers that `swarm scale` gave."""
+        config, daemon = self._site.config, state.daemons.get(self._owner)
+        return config.but(workers=config.workers.but(count=daemon.workers)) if daemon else config
+
+    async def _claim(self) -> list[Claim]:
+        """Claims what it can, or else waits until that may have changed."""
+        changed, state = self._ledger.changed, self._ledger.state
+        idle = self._config(state).workers.count - len(self._claims)
+        outlook = self.outlook(state) if idle > 0 else Wait()
+        if isinstance(outlook, Offer) and not await self._is_short():
+            return await self._claim_for(idle)
+        if self.shortage and isinstance(outlook, Wait):
+            await self._is_short()
+        nap = outlook.until - time.time() if isinstance(outlook, Wait) else 1
+        with anyio.move_on_after(min(nap, _LONGEST_NAP)):
+            await changed.wait()
+        return []
 
     async def _is_short(self) -> bool:
         """With nothing running, waiting would free no memory."""
@@ -118,11 +123,11 @@ class Crew:
             await self._ledger.update(lambda state: note_shortage(state, self.shortage))
         return self.shortage is not None
 
-    async def _claim_for_all(self) -> None:
+    async def _claim_for(self, idle: int) -> list[Claim]:
         """One commit grants a lease for every idle worker."""
         taken = {claim.slot.number for claim in self._claims.values()}
-        free = [number for number in range(self._site.config.workers.count) if number not in taken]
-        room = self._site.room()
+        free = [number for number in range(len(taken) + idle) if number not in taken]
+        room = min(idle, self._site.room())
 
         def grant(state: State) -> list[tuple[Offer, Lease, Slot]]:
             granted: list[tuple[Offer, Lease, Slot]] = []
@@ -138,12 +143,13 @@ class Crew:
                     granted.append((offer, lease, slot))
             return granted
 
-        for offer, lease, slot in await self._ledger.update(grant):
-            self._scope.begun.add(lease.task)
-            self._warm.add((slot.use, slot.number))
-            self._claims[lease.task] = Claim(offer, lease, slot, anyio.Event())
-            self._granted.append(self._claims[lease.task])
+        claims = [Claim(*granted, anyio.Event()) for granted in await self._ledger.update(grant)]
+        for claim in claims:
+            self._scope.begun.add(claim.lease.task)
+            self._warm.add((claim.slot.use, claim.slot.number))
+            self._claims[claim.lease.task] = claim
         self._ledger.wake()
+        return claims
 
     def _lease(self, offer: Offer, slot: Slot) -> Lease:
         task, token = offer.task, offer.task.token + 1
@@ -168,6 +174,6 @@ class Crew:
         while True:
             changed = self._ledger.changed
             for claim in self._claims.values():
-                if self._stop.is_set() or not leases.holds(self._ledger.state, claim.lease):
+                if self._stop.is_set() or not leases.may_go_on(self._ledger.state, claim.lease):
                     claim.stop.set()
             await changed.wait()

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from swarm.core import roster
 from swarm.core.agent import Ending, Outcome
 from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.handin import hand_in
@@ -20,8 +21,9 @@ from swarm.workspace.site import Site
 from swarm.workspace.slot import OUTPUT_LIMIT, Slot
 
 
-def recover(site: Site, ledger: Ledger, host: str) -> None:
-    """The caller holds the daemon's lock, which proves that this host's leases have no living owner."""
+def recover(site: Site, ledger: Ledger, seat: str) -> None:
+    """The caller holds the daemon's lock, which proves that this clone's leases have no living owner."""
+    ours = seat if site.repo.remote else f"{seat.partition(':')[0]}:"  # Alone, the clone may have been moved.
     site.end_leftovers()
     slots = [slot for slot in Slot.existing(site) if slot.holds_work]
     saved: dict[tuple[str, int], Snapshot] = {}
@@ -35,12 +37,14 @@ def recover(site: Site, ledger: Ledger, host: str) -> None:
         saved[ticket.task, ticket.token] = snapshot
 
     def take_over(state: State) -> None:
+        for owner in [owner for owner in state.daemons if owner.startswith(ours) or not site.repo.remote]:
+            roster.leave(state, owner)
         for (id, token), snapshot in saved.items():
             task = state.tasks.get(id)
             if task and task.token == token and task.stage in (Stage.DO, Stage.CANCELLED) and id not in state.locks:
                 state.put(task.but(work=snapshot.change))
         for lease in list(state.locks.values()):
-            if lease.owner.startswith(f"{host}:") or (lease.task, lease.token) in saved:
+            if lease.owner.startswith(ours) or (lease.task, lease.token) in saved:
                 result = Result(_outcome(site, lease), saved.get((lease.task, lease.token)))
                 hand_in(state, lease, result, site.config, time.time())
 

@@ -30,6 +30,10 @@ class Home:
         return self.root / "logs"
 
     @property
+    def takeovers(self) -> Path:
+        return self.root / "takeovers"
+
+    @property
     def cache(self) -> Path:
         """Anything here can be computed again."""
         return self.root / "cache"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from swarm.core import proposals
 from swarm.core.config import Config
-from swarm.core.environment import inherited, relocated, without_provider_keys
+from swarm.core.environment import inherited, relocated, without, without_provider_keys
 from swarm.core.errors import SwarmError
 from swarm.core.job import Step
 from swarm.core.text import shell_text
@@ -79,7 +79,7 @@ class Site:
         paths = editable.import_paths(self.repo.root, (word for command in commands for word in command.split()))
         # PYTHONPATH comes before any installed package, and is then led into the slot.
         first = {"PYTHONPATH": ":".join(filter(None, (os.environ.get("PYTHONPATH"), *paths)))} if paths else {}
-        return {**os.environ, **first}
+        return without({**os.environ, **first}, self.config.private_env)
 
     def is_bare(self, commit: str | None = None) -> bool:
         """Whether a commit, by default the target's, has no project in it yet."""

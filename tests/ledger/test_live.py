@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from swarm.core.errors import SwarmError
+from swarm.core.state import Registration
 from swarm.core.task import Task
 from swarm.ledger.keeper import keep
 from swarm.ledger.layout import REF
@@ -76,7 +77,8 @@ def test_our_leases_are_renewed_and_a_silent_owners_expire(run):
 
     async def scenario(live, group):
         await live.update(lock)
-        group.start_soon(keep, live, ours.owner, ours.ttl_s)
+        daemon = Registration(owner=ours.owner, host="", pid=1, workers=1, rules="", ttl_s=ours.ttl_s, renewed=0)
+        group.start_soon(keep, live, daemon, False)
         while "theirs" in live.state.locks:
             await live.changed.wait()
         assert live.state.locks["ours"].renewals > 0

@@ -71,5 +71,5 @@ def test_a_run_that_goes_wrong_says_how(run, how, ending, words):
 def test_a_missing_extra_is_named_before_any_launch(monkeypatch):
     monkeypatch.setitem(sys.modules, "acp", None)
 
-    with pytest.raises(SwarmError, match=r"pip install 'agent-client-protocol"):
+    with pytest.raises(SwarmError, match=r"pip install '\.\[acp\]'"):
         ACP.executable(RoleConfig(runtime="acp", command=AGENT))

@@ -1,0 +1,5 @@
+"""`swarm cluster`."""
+
+import typer
+
+app = typer.Typer(help="Run jobs on other machines.", no_args_is_help=True)

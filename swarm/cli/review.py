@@ -1,0 +1,5 @@
+"""`swarm review`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`swarm web`."""
+
+import typer
+
+app = typer.Typer()

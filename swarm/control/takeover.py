@@ -1,0 +1,111 @@
+"""`swarm takeover` and `handback`: a person does a task, in an ordinary worktree."""
+
+import shlex
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from swarm.control.project import CHECKOUT, Project
+from swarm.core import decisions, leases, prompts
+from swarm.core.errors import SwarmError
+from swarm.core.job import work_ref
+from swarm.core.state import Lease
+from swarm.core.task import Change, Hold, Task
+from swarm.core.text import safe_name, shell_text
+from swarm.daemon.presence import exclusive, seat
+from swarm.git import changes, worktree
+from swarm.git.repository import Repository
+from swarm.runtimes.registry import runtime
+from swarm.workers.agent import template
+from swarm.workers.recovery import recover
+from swarm.workspace import files
+from swarm.workspace.inspection import Inspector
+from swarm.workspace.site import Site
+
+PATIENCE = 900
+
+
+@dataclass(frozen=True)
+class Desk:
+    id: str
+    worktree: str
+    context: str  # A file with all that a doer would be told.
+    command: str  # Opens the agent CLI there.
+    setup: str | None
+
+
+def _site(project: Project) -> Site:
+    return Site(project.repo, project.home, project.need_config(), project.target.branch)
+
+
+def _folder(project: Project, task: Task) -> Path:
+    return project.home.takeovers / f"{safe_name(task.id)}-{task.token}"
+
+
+def take_over(project: Project, id: str) -> Desk:
+    """Asked again, it names the same worktree and leaves it as it is."""
+    site = _site(project)
+    project.decide(partial(decisions.take_over, id=id))
+    task = _once_saved(project, site, id)
+    tree, context = _folder(project, task) / "tree", _folder(project, task) / "TASK.md"
+    if not context.exists() or not tree.exists():
+        _lay_out(project, site, task, tree, context)
+    doer, setup = site.config.roles.doer, site.config.workers.setup
+    words = runtime(doer.runtime).conversation(doer)
+    opening = f' && {shlex.join(words)} "$(cat ../{context.name})"' if words else ""
+    command = f"cd {shlex.quote(str(tree))}{opening}"
+    return Desk(task.id, str(tree), str(context), command, shell_text(setup) if setup else None)
+
+
+def _once_saved(project: Project, site: Site, id: str) -> Task:
+    deadline, first_seen = time.monotonic() + PATIENCE, dict[Lease, float]()
+    while lease := (state := project.ledger.read()).locks.get(state.find(id).id):
+        if not project.daemon() and lease.owner.startswith(here := seat(project.repo.common_dir)):
+            with exclusive(project.repo.common_dir):
+                recover(site, project.ledger, here)
+        elif time.monotonic() - first_seen.setdefault(lease, time.monotonic()) > 2 * lease.ttl_s:
+            project.ledger.update(partial(leases.expire, seen=lease))
+        if time.monotonic() > deadline:
+            raise SwarmError(f"the run of {id} has not stopped", "The task is held. Run this again later.")
+        time.sleep(0.1)
+    return state.find(id)
+
+
+def _lay_out(project: Project, site: Site, task: Task, tree: Path, context: Path) -> None:
+    repo, tip = site.repo, site.target.tip()
+    merged = changes.merge(repo, tip, task.work) if task.work else None
+    files.renew(tree.parent)
+    tree.with_name(CHECKOUT).symlink_to(repo.root)
+    worktree.lend_out(repo, tree, tip, merged.tree if merged else tip)
+    for name in site.copied:
+        if not (tree / name).exists():
+            files.copy_into(repo.root / name, tree, name)
+    values = prompts.for_doer(project.ledger.read(), task, site.config, merged.conflicts if merged else ())
+    files.write_whole(context, prompts.render(template("takeover"), values))
+
+
+def hand_back(project: Project, id: str, summary: str) -> list[str]:
+    """A change that breaks a guard is refused on the spot, and the worktree stays the person's."""
+    site, task = _site(project), project.picture().state.find(id)
+    tree = _folder(project, task) / "tree"
+    if task.hold is not Hold.TAKEOVER or not tree.is_dir():
+        raise SwarmError(f"{task.id} was not taken over in this clone", f"Run `swarm takeover {task.id}` first.")
+    theirs, repo = Repository.find(tree), site.repo
+    head, edited = theirs.text("rev-parse", "HEAD"), theirs.edited(every_file=True)
+    # They may have committed, and rebased on the target.
+    base = repo.text("merge-base", head, site.target.tip())
+    loose = changes.uncommitted(theirs, sorted(path for path in edited if path not in site.copied))
+    result = repo.tree_of(loose.commit if loose else head)
+    if result == repo.tree_of(base):
+        fix = f"`swarm task retry {task.id}` gives it back to an agent, and `swarm task close {task.id}` ends it."
+        raise SwarmError(f"{tree} has no change", fix)
+    change = Change(base=base, commit=repo.commit(result, base, f"Saved work of {task.id}"))
+    if faults := Inspector(site).violations(change, task.spec):
+        raise SwarmError("\n".join(faults), f"Mend that in {tree}, and hand it back again.")
+    repo.refs.set(f"{work_ref(task.id)}/{task.token + 1}", change.commit)
+    summary = summary or repo.text("log", "--reverse", "--format=%B", f"{base}..{head}", "--")
+    said = project.decide(
+        partial(decisions.hand_back, id=id, change=change, summary=summary, config=site.config, now=time.time())
+    )
+    return [*said, f"The worktree is no longer needed: `git worktree remove --force {shlex.quote(str(tree))}`"]

@@ -1,0 +1,7 @@
+"""The shape of swarm.toml's [cluster]."""
+
+from swarm.core.model import Model
+
+
+class ClusterConfig(Model):
+    address: str

@@ -1,0 +1,65 @@
+"""Gating the target before any agent starts."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core import landing
+from swarm.core.errors import FAULTS
+from swarm.core.scope import Scope
+from swarm.core.state import Event, GateRun, State
+from swarm.daemon import preflight
+from swarm.ledger.live import LiveLedger
+from swarm.merging.gate import Judgement
+from swarm.merging.runs import GateRuns
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot, Use
+
+
+async def check_base(
+    site: Site,
+    ledger: LiveLedger,
+    runs: GateRuns,
+    owner: str,
+    scope: Scope,
+    stop: anyio.Event,
+    tell: Callable[[Event], None],
+) -> Judgement | None:
+    """Returns the last run, if the target is red."""
+    green = ledger.state.queue.green
+    if green and (green.commit, green.gate) == (site.target.tip(), runs.gate.digest):
+        runs.evidence.add(green.commit, True, 0, 0)
+        runs.seconds = green.seconds
+        return None
+    tell(Event(None, "gating", f"{site.branch}, before any agent starts"))
+
+    async def record(decide: Callable[[State], None]) -> None:
+        """Another daemon's queue is not ours to speak for."""
+        await ledger.update(lambda state: decide(state) if state.queue.owner == owner else None)
+
+    async def show(*running: GateRun) -> None:
+        await record(partial(landing.explain, reasons={}, problem=None, running=running))
+
+    async with anyio.create_task_group() as meanwhile:
+        meanwhile.start_soon(_warm_slots, site, ledger.state, scope)
+        tries = await preflight.gate_base(site, runs.gate, Slot(site, Use.GATE, 0), stop, show)
+        meanwhile.cancel_scope.cancel()
+    await show()
+    if stop.is_set():
+        return None
+    for judgement in tries:
+        runs.note(judgement)
+    if tries[-1].failure:
+        return tries[-1]
+    await record(partial(landing.base_passed, passed=runs.gate.receipt(tries[-1]), flaky=len(tries) > 1))
+    return None
+
+
+async def _warm_slots(site: Site, state: State, scope: Scope) -> None:
+    wanted = sum(not task.finished and not task.spec.depends_on and task.id in scope for task in state.tasks.values())
+    with suppress(*FAULTS):  # The first job in that slot will say what is wrong.
+        for index in range(min(wanted, site.config.workers.count, scope.most or wanted)):
+            await run_sync(Slot(site, Use.DOER, index).warm, site.target.tip())

@@ -1,0 +1,24 @@
+"""What the optional tables of swarm.toml add to a daemon. Nothing is imported for one that is absent."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import anyio
+
+from swarm.core.scope import Scope
+from swarm.core.state import Event
+from swarm.daemon.lead import Part
+from swarm.ledger.live import LiveLedger
+from swarm.merging.queue import MergeQueue
+from swarm.merging.runs import GateRuns
+from swarm.workspace.site import Site
+
+
+@asynccontextmanager
+async def attached(site: Site, ledger: LiveLedger, owner: str, tell: Callable[[Event], None]) -> AsyncIterator[None]:
+    async with AsyncExitStack():
+        yield
+
+
+def landers(site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> list[Part]:
+    return [MergeQueue(site, ledger, runs, scope, stop)]

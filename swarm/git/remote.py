@@ -1,0 +1,137 @@
+"""A remote that holds the truth. This clone keeps a mirror of the refs that matter, apart from the user's own."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.core.text import one_line
+from swarm.git.command import Git, GitError, settings
+from swarm.git.refs import NAMESPACE, Refs
+from swarm.process.short import Completed
+
+MIRROR = f"{NAMESPACE}remote/"
+TIMEOUT = 300
+_NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+_FETCH = ("--quiet", "--prune", "--no-prune-tags", "--no-tags", "--refmap=", "--no-write-fetch-head")
+_PUSH = ("--porcelain", "--atomic", "--no-verify", "--no-follow-tags", "--no-signed")
+# How git and the forges say that another push got in first.
+_RACE = re.compile(
+    r"stale info|cannot lock ref|failed to (update|lock)|incorrect old value|but expected|already exists"
+)
+
+
+class Unanswered(GitError):
+    """Nothing says what the remote did."""
+
+
+class Refused(GitError):
+    """The remote said no, and would again."""
+
+
+@dataclass(frozen=True)
+class Update:
+    ref: str
+    new: str | None  # None deletes it.
+    old: str | None = None  # What it must be now. "" says that it must not exist, and None does not care.
+
+
+def unprompted(git: Git) -> Git:
+    """It also has no terminal, on which ssh could ask."""
+    patient = settings("credential.interactive=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=60")
+    return git.but(*patient, **_NO_PROMPT)
+
+
+def mirrored(ref: str) -> str:
+    return MIRROR + ref.removeprefix("refs/")
+
+
+def _words(done: Completed) -> str:
+    lines = (line for line in done.err.splitlines() if not line.startswith(("hint:", "error: failed to push")))
+    return re.sub(r"://[^/\s]*@", "://", one_line(" ".join(line.removeprefix("remote:") for line in lines), 400))
+
+
+class Remote:
+    def __init__(self, git: Git, refs: Refs, common_dir: Path, name: str, poll: float, branch: str | None) -> None:
+        self._git, self._refs, self._common_dir = unprompted(git), refs, common_dir
+        self.name, self.poll = name, poll
+        # Each is fetched as a prefix, since a plain name that the remote lacks would fail the whole fetch.
+        self._watched = {f"{NAMESPACE}ledger", f"{NAMESPACE}work/", *([f"refs/heads/{branch}"] if branch else [])}
+        self._fetched = -float("inf")
+        self.refusals: dict[str, str] = {}  # Why a branch may not move to each commit.
+
+    @property
+    def is_stale(self) -> bool:
+        return time.monotonic() - self._fetched > self.poll
+
+    def get(self, ref: str) -> str | None:
+        """As of the last fetch."""
+        if ref not in self._watched:
+            self._watched = self._watched | {ref}
+            with suppress(Unanswered):
+                self.fetch()
+        return self._refs.get(mirrored(ref))
+
+    def fetch(self) -> None:
+        outermost = (ref for ref in self._watched if not ref.startswith(tuple(self._watched - {ref})))
+        specs = [f"+{ref}*:{mirrored(ref)}*" for ref in outermost]
+        git = self._git.but(*settings("core.logAllRefUpdates=false", "fetch.writeCommitGraph=false"))
+        with self._alone():
+            done = git.attempt("fetch", *_FETCH, "--no-recurse-submodules", "--", self.name, *specs, timeout=TIMEOUT)
+            if done.code:
+                self._clear_locks()
+                raise self._unanswered("fetch from", done)
+        self._fetched = time.monotonic()
+
+    def push(self, updates: Sequence[Update]) -> bool:
+        """All or nothing. False if a ref was not at its expected value."""
+        self._upload_large_files([update.new for update in updates if update.new])
+        leases = [f"--force-with-lease={each.ref}:{each.old}" for each in updates if each.old is not None]
+        specs = [f"{each.new or ''}:{each.ref}" for each in updates]
+        asked = ("push", *_PUSH, "--recurse-submodules=no", *leases, "--", self.name, *specs)
+        with self._alone():
+            done = self._git.attempt(*asked, timeout=TIMEOUT)
+            if done.code == 0:
+                for each in updates:
+                    if each.new:
+                        self._refs.set(mirrored(each.ref), each.new)
+                return True
+        # "[remote failure]" is git's word for an answer that did not come.
+        reasons = re.findall(r"(?m)^!\t.*\t\[(?:remote )?rejected\] \((.*)\)$", done.out.decode(errors="replace"))
+        if not reasons:
+            raise self._unanswered("push to", done)
+        if _RACE.search(" ".join((*reasons, done.err))):
+            return False
+        reason = next((each for each in reasons if not each.startswith("atomic")), reasons[0])
+        raise Refused(f"{one_line(reason)}. {_words(done)}".strip())
+
+    def _upload_large_files(self, commits: Sequence[str]) -> None:
+        """Git LFS does that in a hook, and swarm runs none."""
+        if len(commits) > 1 and (self._common_dir / "lfs/objects").is_dir():
+            done = self._git.attempt("lfs", "push", self.name, *commits, timeout=10 * TIMEOUT)
+            if done.code:
+                raise self._unanswered("upload LFS files to", done)
+
+    def _unanswered(self, action: str, done: Completed) -> Unanswered:
+        return Unanswered(
+            f"cannot {action} {self.name}: {_words(done)}",
+            f"Check that `git push {self.name}` works here without asking for a password.",
+        )
+
+    def _clear_locks(self) -> None:
+        """Only a holder of our lock writes the mirror, so any of git's there is one that a kill left."""
+        for lock in (self._common_dir / MIRROR).rglob("*.lock"):
+            lock.unlink(missing_ok=True)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """A slow fetch by one command could otherwise set the mirror back under another."""
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self._common_dir / "swarm-remote.lock").acquire(timeout=30, poll_interval=0.01):
+                yield
+        except Timeout:
+            raise Unanswered(f"another swarm in this clone is still waiting for {self.name}") from None

@@ -1,0 +1,141 @@
+"""The ledger on a shared remote. One atomic push carries a new commit, and the work and the landing that it records."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+from swarm.core.config import Config
+from swarm.core.errors import SwarmError
+from swarm.core.job import work_ref
+from swarm.core.pacing import next_rest
+from swarm.core.state import Event, State
+from swarm.core.task import Task
+from swarm.git.remote import Refused, Remote, Unanswered, Update, mirrored
+from swarm.git.repository import Repository
+from swarm.ledger.layout import REF, Version
+from swarm.ledger.ledger import MOST_SWAPS, Ledger, T
+
+
+def open_ledger(repo: Repository, config: Config | None, listener: Callable[[Event], None] = lambda _: None) -> Ledger:
+    if config:
+        repo.follow(config)
+    return SharedLedger(repo, repo.remote, config, listener) if config and repo.remote else Ledger(repo, listener)
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    """A push that got no answer."""
+
+    decide: Callable[[State], Any]
+    result: Any
+    new: Version
+
+
+class SharedLedger(Ledger):
+    ref = mirrored(REF)
+
+    def __init__(self, repo: Repository, remote: Remote, config: Config, listener: Callable[[Event], None]) -> None:
+        super().__init__(repo, listener)
+        self._remote, self.retry = remote, remote.poll
+        self._longest_rest = config.workers.lease / 5  # So that a renewal is never late.
+        self._rest = self._rested_at = self._retry_at = 0.0
+        self._doubts: list[_Doubt] = []
+        self._head: str | None = None  # The remote's. Until it has one, this clone's own ledger is the start.
+        self._cut = False
+
+    def read(self) -> State:
+        if self._remote.is_stale and time.monotonic() >= self._retry_at:
+            try:
+                self._fetch()
+            except Unanswered as fault:
+                self.outdated = f"this may be out of date: {fault.problem}"
+                self._retry_at = time.monotonic() + self.retry
+        return self._known()
+
+    def update(self, decide: Callable[[State], T]) -> T:
+        self._doubts = [doubt for doubt in self._doubts if doubt.decide is decide]
+        fresh, asked_again = bool(self._remote.is_stale or self._doubts), False
+        for _ in range(MOST_SWAPS):
+            began = time.monotonic()
+            if fresh:
+                self._fetch()
+            old = self._known()
+            if arrived := self._arrived():
+                return cast(T, arrived.result)
+            result, new = decide(state := old.fork()), self._draft(state, None if self._cut else self.version.commit)
+            if new.commit and not fresh and len(old.daemons) > 1:
+                fresh = True  # Other daemons have probably written since.
+                continue
+            try:
+                if not new.commit or self._push(old, new, began):
+                    self._adopt(new)
+                    return result
+            except Unanswered:
+                self._doubts = [*self._doubts[-9:], _Doubt(decide, result, new)]
+                if asked_again:
+                    raise
+                asked_again = True
+            fresh = True
+        raise self._contended()
+
+    def rest(self) -> float:
+        return max(self._rested_at - time.monotonic(), 0)
+
+    def _cut_history(self) -> None:
+        self._cut = True
+
+    def _fetch(self) -> None:
+        before = self.version.state.queue.green
+        self._remote.fetch()
+        green = self._known().queue.green
+        # A push is atomic for writers, but a reader can see its ledger without its branch.
+        if green and green != before and not self._repo.resolve(green.commit):
+            self._remote.fetch()
+        self.outdated = None
+
+    def _known(self) -> State:
+        self._head = self._remote.get(REF)
+        return self._load(self._head or self.version.commit or self._repo.refs.get(REF))
+
+    def _arrived(self) -> _Doubt | None:
+        """Even one that was missing at the last look may have been on its way."""
+        for doubt in self._doubts:
+            if self._head and doubt.new.commit and self._repo.contains(self._head, doubt.new.commit):
+                self._doubts = []
+                self._adopt(Version(None, doubt.new.state))
+                return doubt
+        return None
+
+    def _push(self, old: State, new: Version, began: float) -> bool:
+        receipts = (receipt for commit, receipt in new.state.receipts.items() if commit not in old.receipts)
+        moves = [Update(f"refs/heads/{each.branch}", each.gated.commit, each.base) for each in receipts]
+        work = self._work(old if self._head else State(), new.state)
+        try:
+            pushed = self._remote.push([Update(REF, new.commit, self._head or ""), *work, *moves])
+        except Refused as refusal:
+            if not moves:
+                raise SwarmError(
+                    f"{self._remote.name} refuses swarm's refs: {refusal}",
+                    "Get the right to push to refs/swarm/ there, or take repo.remote out of swarm.toml.",
+                ) from None
+            # The landing's decision sees this when it runs again, and the others in its commit go through.
+            self._remote.refusals |= {str(move.new): str(refusal) for move in moves}
+            return False
+        self._rest = next_rest(self._rest, not pushed, time.monotonic() - began, self._longest_rest)
+        self._rested_at = time.monotonic() + self._rest * random.uniform(0.5, 1.5)
+        self._cut = self._cut and not pushed
+        return pushed
+
+    def _work(self, old: State, new: State) -> Iterator[Update]:
+        for id, task in new.tasks.items():
+            if task is not (before := old.tasks.get(id)):
+                had, has = _saved(before), _saved(task)
+                yield from (Update(ref, has[ref]) for ref in has.keys() - had if self._repo.resolve(has[ref]))
+                yield from (Update(ref, None) for ref in had if task.commit and not has)
+
+
+def _saved(task: Task | None) -> dict[str, str]:
+    commits = (task.work and task.work.commit, *(run.work for run in task.runs)) if task else ()
+    return {f"{work_ref(task.id)}/{commit[:12]}": commit for commit in commits if task and commit}

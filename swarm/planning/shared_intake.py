@@ -1,0 +1,79 @@
+"""Taking in task files on a shared remote, where every clone has its own copy of them.
+
+1. Each version of a file counts once, so an old copy cannot undo an edit.
+2. The files on the target count.
+3. A checkout's file counts, and goes before the target's, if its task is new or the file is not committed.
+"""
+
+from swarm.core import backlog
+from swarm.core.errors import SwarmError
+from swarm.core.state import State
+from swarm.core.task import Spec
+from swarm.git.target import Target
+from swarm.planning.intake import Intake, News
+from swarm.project.task_file import parse_task
+from swarm.project.task_folder import TaskFolder, is_task_file
+
+
+def intake_for(folder: TaskFolder, target: Target) -> Intake:
+    return (SharedIntake if target.repo.remote else Intake)(folder, target)
+
+
+class SharedIntake(Intake):
+    def __init__(self, folder: TaskFolder, target: Target) -> None:
+        super().__init__(folder, target)
+        self._name = folder.path.relative_to(target.repo.root).as_posix()
+        self._tree: str | None = None
+        self._pushed: dict[tuple[str, str], Spec | str] = {}  # By path and blob: a task, or what is wrong with it.
+        self._idle: object = None  # What had nothing new in it.
+
+    def glance(self, state: State) -> News:
+        self._idle = None
+        return self.look(state) or News()
+
+    def look(self, state: State) -> News | None:
+        scan, foreign = self._folder.scan(), self._read_trailers(state)
+        self._read_target()
+        situation = (scan, self._tree, state.meta.revision)
+        if situation == self._idle and not foreign:
+            return None
+        tasks = {id.casefold(): task for id, task in state.tasks.items()}
+
+        def is_new(spec: Spec) -> bool:
+            task = tasks.get(spec.id.casefold())
+            return not task or backlog.version(spec) not in task.versions
+
+        pushed = [each for each in self._pushed.values() if isinstance(each, Spec)]
+        own = [*filter(is_new, scan.specs)]
+        known = tasks.keys() | {spec.id.casefold() for spec in pushed}
+        edited = self._target.repo.edited(every_file=True) if own else ()
+        own = [spec for spec in own if spec.id.casefold() not in known or spec.file in edited]
+        offered = [*filter(is_new, pushed), *own]
+        intake = backlog.compare(state, {spec.id.casefold(): spec for spec in offered}.values())
+        ids = {id.casefold(): id for id in (*(spec.id for spec in intake.fresh), *state.tasks)}
+        versions: dict[str, list[str]] = {}
+        for spec in offered:
+            if spec.file not in intake.faults and (id := ids.get(spec.id.casefold())):
+                versions.setdefault(id, []).append(backlog.version(spec))
+        broken = (each for each in self._pushed.values() if isinstance(each, str))
+        problems = tuple(dict.fromkeys((*map(str, scan.problems.values()), *broken, *intake.problems)))
+        unsent = {spec.file for spec in own} & {spec.file for spec in intake.fresh}
+        self._idle = None if versions else situation
+        return News(intake.fresh, self._landed, problems, versions=versions, unsent=tuple(sorted(map(str, unsent))))
+
+    def _read_target(self) -> None:
+        repo = self._target.repo
+        tip = repo.tip(self._target.branch)
+        tree = repo.objects.read(f"{tip}:{self._name}") if tip else None
+        if (tree and tree.id) == self._tree:
+            return
+        found = repo.files_under(tree.id) if tree and tree.kind == "tree" else {}
+        wanted = (each for each in found.items() if "/." not in f"/{each[0]}" and is_task_file(each[0].split("/")[-1]))
+        self._pushed = {each: self._pushed.get(each) or self._parse(*each) for each in wanted}
+        self._tree = tree.id if tree else None
+
+    def _parse(self, path: str, blob: str) -> Spec | str:
+        try:
+            return parse_task(self._target.repo.objects.need(blob).data, f"{self._name}/{path}", path[:-3])
+        except SwarmError as error:
+            return str(error)
