@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,7 @@ from swarm.process.sandbox import why_unavailable
 pytest.register_assert_rewrite("support")
 
 from support.scratch import Scratch  # noqa: E402
+from support.team import Team  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,6 +32,12 @@ def scratch(tmp_path):
 @pytest.fixture
 def repo(scratch):
     return scratch()
+
+
+@pytest.fixture
+def team(tmp_path):
+    with closing(Team(tmp_path)) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

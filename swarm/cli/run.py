@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.options import ConfigFile, Workers
+from swarm.cli.options import ConfigFile, Workers, task_ids
 
 app = typer.Typer()
 
@@ -23,7 +23,9 @@ def up(
     start: Annotated[str | None, typer.Option("--from", metavar="REV", help="Where a new target begins.")] = None,
     config: ConfigFile = None,
     allow_red_base: Annotated[bool, typer.Option("--allow-red-base", help="Start although the gate fails.")] = False,
-    only: Annotated[list[str] | None, typer.Option(metavar="ID...", help="Only these, and what they need.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="ID...", help="Only these, and what they need.", autocompletion=task_ids)
+    ] = None,
     max_tasks: Annotated[int | None, typer.Option(metavar="N", min=1, help="Work on at most N tasks.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Stop at 07:00, say, or after 8h.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the order, commands and first prompt.")] = False,

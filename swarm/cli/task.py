@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from swarm.cli.options import Json, TaskId
+from swarm.cli.options import Json, TaskId, task_ids
 from swarm.cli.people import conclude, decide
 
 app = typer.Typer(help="Add, list and steer tasks.", no_args_is_help=True)
@@ -20,7 +20,9 @@ def add(
     accept: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="An acceptance criterion. Repeatable.")
     ] = None,
-    depends_on: Annotated[list[str] | None, typer.Option(metavar="ID", help="Start after it. Repeatable.")] = None,
+    depends_on: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Start after it. Repeatable.", autocompletion=task_ids)
+    ] = None,
     priority: Annotated[int, typer.Option(help="Lower goes first.")] = 2,
     path: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="The change must stay inside it. Repeatable.")
@@ -118,7 +120,7 @@ def graph(
 
 @app.command()
 def retry(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", autocompletion=task_ids)] = None,
     all_held: Annotated[bool, typer.Option("--all-held", help="Every task that is held for a failure.")] = False,
     note: Annotated[str, typer.Option("-m", "--message", metavar="NOTE", help="For the next run.")] = "",
     from_run: Annotated[int | None, typer.Option(metavar="N", min=1, help="Go back to that run's work.")] = None,

@@ -198,7 +198,7 @@ class Config(Model):
     @property
     def private_env(self) -> tuple[str, ...]:
         """The variables that are swarm's alone."""
-        return self.forge.token_names if self.forge else ()
+        return (*(self.forge.token_names if self.forge else ()), *(self.notify.variables if self.notify else ()))
 
     def price(self, runtime: str | None, model: str | None) -> Price | None:
         return self.prices.get(model or "") or self.prices.get(runtime or "")

@@ -102,6 +102,8 @@ class Daemon:
             ttl_s=workers.lease,
             renewed=time.time(),
         )
+        if self._repo.remote:  # Here a refusal ends the start. Later it would be waited out.
+            self.ledger.update(partial(roster.join, daemon=self._registration))
 
     async def _serve(self) -> None:
         site, ledger = self._site, self._live_ledger

@@ -16,7 +16,11 @@ from swarm.workspace.site import Site
 
 @asynccontextmanager
 async def attached(site: Site, ledger: LiveLedger, owner: str, tell: Callable[[Event], None]) -> AsyncIterator[None]:
-    async with AsyncExitStack():
+    async with AsyncExitStack() as stack:
+        if site.config.notify:
+            from swarm.daemon.notifying import notifying
+
+            await stack.enter_async_context(notifying(site, ledger, owner, tell))
         yield
 
 
