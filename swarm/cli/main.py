@@ -8,22 +8,37 @@ from typing import Annotated
 import typer
 
 from swarm import __version__
-from swarm.cli import importing, look, loops, oracle, people, run, setup, task
+from swarm.cli import (
+    cluster,
+    elsewhere,
+    importing,
+    look,
+    loops,
+    oracle,
+    people,
+    review,
+    run,
+    setup,
+    steer,
+    task,
+    views,
+    web,
+)
 from swarm.core.errors import FAULTS
 
 app = typer.Typer(
     help="Run many coding agents on one git repository, behind a reviewer and a gated merge queue.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (setup, run, loops, look, people):
+for commands in (setup, run, loops, look, views, people, steer, web, elsewhere, review):
     app.add_typer(commands.app)
 task.app.command("import")(importing.import_tasks)
 app.add_typer(task.app, name="task")
 app.add_typer(oracle.app, name="oracle")
+app.add_typer(cluster.app, name="cluster")
 
 
 def _version(asked: bool) -> None:

@@ -62,8 +62,8 @@ def _url(name: str, url: str) -> Channel:
     import apprise
 
     logging.getLogger("apprise").disabled = True  # It would print URLs.
-    # Its own threads would keep the daemon from exiting.
-    service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+    # For a timeout it would start threads of its own, which keep the daemon from exiting.
+    service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
     if not service.add(expanded(url, os.environ)):
         raise SwarmError(
             f"{CONFIG_FILE}: {name} is not a URL that Apprise can send to",

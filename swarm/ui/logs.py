@@ -2,42 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from textwrap import indent
 
 from swarm.control.history import History
+from swarm.control.steps import Tail
 from swarm.core.standing import Status
 from swarm.core.task import Run
-from swarm.runtimes.registry import runtime
 from swarm.ui.reports import run_line
 from swarm.ui.terminal import say
 
 LAST_LINES = 30
 POLL = 0.3
-
-
-class _Tail:
-    """Reads a run's log as it grows."""
-
-    def __init__(self, run: Run, raw: bool) -> None:
-        self.path = Path(run.log) if run.log else None
-        self._narrator = None if raw or not run.runtime else runtime(run.runtime).narrator()
-        self._at = 0
-
-    def read(self, over: bool) -> Iterator[str]:
-        if not self.path or not self.path.is_file():
-            return
-        with self.path.open("rb") as log:
-            log.seek(self._at)
-            for line in log:
-                if not line.endswith(b"\n") and not over:
-                    break
-                self._at += len(line)
-                text = line.decode(errors="replace").rstrip("\n")
-                yield from self._narrator.steps(text) if self._narrator else [text]
-        if over and self._narrator:
-            yield from self._narrator.rest()
 
 
 def _show(step: str, raw: bool) -> None:
@@ -52,13 +28,13 @@ def show_runs(look: Callable[[], tuple[History, bool]], *, full: bool, raw: bool
     """`look` gives the task, and whether a daemon runs. Following ends once nothing more will happen unaided."""
     history, alive = look()
     say(f"{history.id}: {history.title} ({history.state})" + ("" if history.runs else "\nIt has had no run yet."))
-    tails: dict[tuple[float, str | None], _Tail | None] = {}  # None once a run has been shown to its end.
+    tails: dict[tuple[float, str | None], Tail | None] = {}  # None once a run has been shown to its end.
     while True:
         for number, run in enumerate(history.runs, 1):
             key, over = (run.started, run.log), run.result != "running"
             if key not in tails:
                 _heading(number, run)
-                tails[key] = first = _Tail(run, raw)
+                tails[key] = first = Tail(run.log, None if raw else run.runtime)
                 if first.path and first.path.is_file():
                     say(f"   Output, from {first.path}:")
                 for step in first.read(over) if full or raw else (s[:500] for s in deque(first.read(over), LAST_LINES)):

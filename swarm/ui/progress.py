@@ -1,4 +1,4 @@
-"""What `swarm up` shows while it runs: a line for each event, and at a terminal a live view under them."""
+"""What `swarm up` and `swarm watch` show: at a terminal one live screen, and otherwise a line for each event."""
 
 import os
 import queue
@@ -6,22 +6,26 @@ import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
-from swarm.control.status import Overview
+from swarm.control.glance import Glance
 from swarm.core.state import Event
-from swarm.core.text import one_line
-from swarm.ui import reports
-from swarm.ui.terminal import columns
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 _BACKLOG = 10_000
-_STYLES = {"landed": "green", "held": "red", "paused": "red", "warning": "yellow", "note": "dim"}
-_ROUTINE = ("started", "handed in", "checked", "approved")  # The live view shows these.
+_KEPT = 500  # Events, for the scrollback.
+_FRAME = 0.5
+_ROUTINE = ("started", "handed in", "checked", "approved")  # The workers' rows show these.
+
+
+def _has_the_screen() -> bool:
+    if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
+        return False
+    try:
+        return os.tcgetpgrp(sys.stdout.fileno()) == os.getpgrp()  # After `swarm up &`, the shell has it.
+    except OSError:
+        return True
 
 
 class Progress:
@@ -34,12 +38,15 @@ class Progress:
     def tell(self, event: Event) -> None:
         if event.kind == "landed" and event.task:
             self.landed.add(event.task)
+        self.recall(event, time.time())
+
+    def recall(self, event: Event, when: float) -> None:
         if self._events.qsize() < _BACKLOG:
-            self._events.put((time.strftime("%H:%M:%S"), event))
+            self._events.put((time.strftime("%H:%M:%S", time.localtime(when)), event))
 
     @contextmanager
-    def shown(self, overview: Callable[[], Overview]) -> Iterator[None]:
-        printer = threading.Thread(target=self._print, args=(overview,), daemon=True)
+    def shown(self, glance: Callable[[], Glance], hint: str) -> Iterator[None]:
+        printer = threading.Thread(target=self._print, args=(glance, hint), daemon=True)
         printer.start()
         try:
             yield
@@ -47,10 +54,10 @@ class Progress:
             self._events.put(None)
             printer.join(10)
 
-    def _print(self, overview: Callable[[], Overview]) -> None:
+    def _print(self, glance: Callable[[], Glance], hint: str) -> None:
         try:
-            if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
-                self._print_live(overview)
+            if _has_the_screen():
+                self._print_live(glance, hint)
             else:
                 for when, event in iter(self._events.get, None):
                     print(when, event, flush=True)
@@ -60,39 +67,35 @@ class Progress:
             if isinstance(error, BrokenPipeError | SystemExit):
                 os.kill(os.getpid(), signal.SIGTERM)
 
-    def _print_live(self, overview: Callable[[], Overview]) -> None:
-        from rich.console import Console
-        from rich.live import Live
-        from rich.text import Text
+    def _print_live(self, glance: Callable[[], Glance], hint: str) -> None:
+        """On the alternate screen, since a terminal that is resized rewraps whatever is on its main one."""
+        from rich.console import Console, Group
+        from rich.control import Control
 
-        console, drawn = Console(highlight=False), 0.0
-        with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        from swarm.ui import screen
+
+        console, news = Console(highlight=False), deque[tuple[str, Event]](maxlen=_KEPT)
+        with console.screen() as page:
             while True:
-                with suppress(queue.Empty):
-                    if not (item := self._events.get(timeout=0.5)):
-                        return
-                    when, event = item
-                    if event.kind not in _ROUTINE:
-                        console.print(Text.assemble((f"{when} ", "dim"), (str(event), _STYLES.get(event.kind, ""))))
-                if time.monotonic() - drawn > 0.25:
-                    live.update(_view(overview(), console.height), refresh=True)
-                    drawn = time.monotonic()
+                # Asked of the terminal, since $COLUMNS and $LINES do not follow a resize.
+                width, height = os.get_terminal_size(sys.stdout.fileno())
+                console.size = (width or 80, height or 24)
+                lines = screen.lines(glance(), news, hint, *console.size, plain=console.options.ascii_only)
+                with console:
+                    console.control(Control.home())
+                    page.update(Group(*lines))
+                if not self._gather(news):
+                    break
+        for when, event in news:
+            console.print(screen.event_line(when, event), soft_wrap=True)
 
-
-def _view(overview: Overview, height: int) -> "RenderableType":
-    from rich.console import Group
-    from rich.progress_bar import ProgressBar
-    from rich.text import Text
-
-    total, rows = len(overview.tasks), columns(reports.activity(overview), "  ")
-    room = max(height - 9, 1)
-    lines = [
-        *(Text(row) for row in rows[:room]),
-        *([Text(f"  and {len(rows) - room} more")] if len(rows) > room else []),
-        *(Text(one_line(alert, 400), "yellow") for alert in reports.alerts(overview)),
-        Text(reports.tally(overview), "bold"),
-        Text(f"Spent: {reports.spend(overview)}. Ctrl-C saves all work and stops.", "dim"),
-    ]
-    for line in lines:
-        line.no_wrap, line.overflow = True, "ellipsis"
-    return Group(Text(), *lines, ProgressBar(total or 1, total - len(overview.unfinished)))
+    def _gather(self, news: deque[tuple[str, Event]]) -> bool:
+        """Until the next frame is due. False at the end."""
+        due = time.monotonic() + _FRAME
+        with suppress(queue.Empty):
+            while (left := due - time.monotonic()) > 0:
+                if not (item := self._events.get(timeout=left)):
+                    return False
+                if item[1].kind not in _ROUTINE:
+                    news.append(item)
+        return True

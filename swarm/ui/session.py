@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from swarm.control.glance import Lookout
 from swarm.control.project import Project
-from swarm.control.status import Overview, TargetStatus, describe, overview
+from swarm.control.status import overview
 from swarm.daemon import background
 from swarm.daemon.daemon import Daemon
 from swarm.daemon.options import Options
@@ -16,15 +17,13 @@ from swarm.ui.terminal import say
 from swarm.workspace.home import Home
 
 
-def attend(repo: Repository, options: Options, advise: bool = True) -> int:
-    """Returns the exit code."""
+def attend(repo: Repository, options: Options, advise: bool = True, about: str = "") -> int:
+    """Returns the exit code. `about` is a few words for the foot of the screen."""
     began, progress = time.monotonic(), Progress()
     daemon = Daemon(repo, options, progress.tell)
-
-    def live() -> Overview:
-        return describe(daemon.ledger.version.state, daemon.config.limits, 1, TargetStatus("", None))
-
-    with progress.shown(live):
+    lookout = Lookout(Home.of(repo.common_dir).logs, daemon.config.limits)
+    hint = f"{about} Ctrl-C saves all work and stops".lstrip()
+    with progress.shown(lambda: lookout.glance(daemon.ledger.version.state), hint):
         daemon.run()
     final = overview(Project(repo, daemon.config, daemon.ledger))
     with suppress(OSError):  # The terminal may be gone.

@@ -1,0 +1,57 @@
+"""Looking on at a daemon that runs elsewhere: `swarm watch` and `swarm events`."""
+
+import signal
+import time
+from contextlib import suppress
+
+from swarm.control.events import POLL, Follower
+from swarm.control.glance import Glance, Lookout
+from swarm.control.project import Project
+from swarm.control.status import overview
+from swarm.core.errors import SwarmError
+from swarm.core.state import Event
+from swarm.ui import reports
+from swarm.ui.progress import Progress
+from swarm.ui.terminal import emit, say
+
+_RECALLED = 40  # Commits of the ledger.
+
+
+def watch(project: Project) -> None:
+    if not project.attended():
+        raise SwarmError("no daemon is running", "`swarm up --detach` starts one, and `swarm report` looks back.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the terminal is put back.
+    began, progress, follower = time.monotonic(), Progress(), Follower(project, _RECALLED)
+    lookout, attended, elsewhere = Lookout(project.home.logs, project.limits), True, project.elsewhere()
+
+    def glance() -> Glance:
+        return lookout.glance(project.ledger.version.state, elsewhere)
+
+    with suppress(KeyboardInterrupt):
+        for entry in follower.read():
+            progress.recall(Event(entry.task, entry.kind, entry.detail), entry.time)
+        with progress.shown(glance, "Ctrl-C detaches; the work goes on"):
+            while attended:
+                time.sleep(POLL)
+                # Asked first, so that the last events are not missed.
+                attended, elsewhere = project.attended(), project.elsewhere()
+                for entry in follower.read():
+                    progress.tell(Event(entry.task, entry.kind, entry.detail))
+    if attended:
+        say("Detached. `swarm watch` attaches again, and `swarm down` stops the daemon.")
+    else:
+        final = overview(project)
+        say(*reports.ending(final, progress.landed, time.monotonic() - began), "The daemon has stopped.")
+
+
+def stream(project: Project, since: float, follow: bool) -> None:
+    follower = Follower(project)
+    with suppress(KeyboardInterrupt):
+        while True:
+            for entry in follower.read():
+                if entry.time >= int(since):
+                    emit(entry)
+            if not follow:
+                return
+            since = 0  # What is new counts, whatever the clock of its writer says.
+            time.sleep(POLL)

@@ -1,0 +1,151 @@
+"""`swarm report`, `export` and `events`."""
+
+import json
+import signal
+
+import pytest
+
+from swarm.core import retrospect
+from swarm.core.agent import Usage
+from swarm.core.masking import MASK, Mask, in_environment
+from swarm.core.task import Role, Run
+
+from support.scratch import Scratch, wait_for
+from support.world import World
+
+SECRETS = {
+    "key": "provider-key-1234",
+    "password": 'pa"ss\\word-5678',
+    "role": "role-value-9012",
+    "copied": "copied-value-3456",
+    "shape": "ghp_" + "a1" * 18,
+}
+DOER = f"""echo "$ANTHROPIC_API_KEY $FOR_DOER {SECRETS["shape"]}"; printf '%s\\n' "$DB_PASSWORD"; cut -d= -f2 .env
+case $SWARM_TASK in
+asks) report '{{"question": "<b>Which</b> | one, @alice?", "cost_usd": 1}}';;
+*) echo "try $N $FOR_DOER" > $SWARM_TASK.txt; report '{{"cost_usd": 0.5}}';;
+esac"""
+REVIEWER = """if [ $SWARM_TASK.$N = a.1 ]; then report '{"verdict": "reject", "findings": ["no tests"]}'
+else report '{"verdict": "approve"}'; fi"""
+
+
+@pytest.fixture(scope="module")
+def night(tmp_path_factory):
+    """`a` is rejected once and lands, `red` fails the gate twice, and `asks` has a question."""
+    repo = Scratch(tmp_path_factory.mktemp("night"))
+    repo.env |= {"ANTHROPIC_API_KEY": SECRETS["key"], "DB_PASSWORD": SECRETS["password"]}
+    repo.write({".env": f"API_TOKEN={SECRETS['copied']}\n"})
+    tables = {"roles.doer": {"env": {"FOR_DOER": SECRETS["role"]}}, "workers": {"copy": [".env"]}}
+    repo.configure(DOER, REVIEWER, gate="! ls red.txt", tables=tables)
+    repo.add("a", "asks", "red", text=f"Use {SECRETS['key']}")
+    repo.run(code=1)
+    return repo
+
+
+def lines_of(repo, *args):
+    return [json.loads(line) for line in repo.swarm(*args).splitlines()]
+
+
+def test_the_report_says_what_landed_what_is_held_and_what_it_cost(night):
+    report = night.json("report", "--since", "12h")
+    assert [(each["id"], each["runs"], each["cost_usd"]) for each in report["landed"]] == [("a", 4, 1.0)]
+    assert [(each["id"], each["hold"]) for each in report["held"]] == [("asks", "question"), ("red", "attempts")]
+    assert [(each["result"], each["runs"]) for each in report["failures"]] == [("failed the gate", 2), ("rejected", 1)]
+    assert report["cost"] == {"usd": 3.0, "runs": 9, "unpriced_runs": 4, "per_landed_usd": 3.0}
+    assert {each["what"]: each["runs"] for each in report["time"]}.items() >= {"doer": 5, "gate": 3}.items()
+    text = night.swarm("report")
+    assert all(word in text for word in ("$3.00 per landed task", "no tests", "asks, red", "swarm answer asks"))
+
+
+def test_an_empty_period_still_shows_what_is_held(night):
+    report = night.json("report", "--since", "1ms")
+    assert (report["landed"], report["failures"], report["cost"]["runs"], len(report["held"])) == ([], [], 0, 2)
+    assert "--since yesterday is no duration" in night.swarm("report", "--since", "yesterday", code=2)
+
+
+def test_in_markdown_an_agents_words_stay_text(night):
+    assert "| asks | question | \\<b\\>Which\\</b\\> \\| one, @\u200balice? |" in night.swarm("report", "--markdown")
+
+
+def test_a_gate_run_that_a_batch_shared_counts_once_and_unknown_cost_is_not_zero():
+    world, gate = World("a", "b"), Run(role=Role.GATE, result="landed", started=10, seconds=60, log="gate.log")
+    made = Run(role=Role.DOER, result="handed in", started=1, seconds=2, usage=Usage())
+    for id in "ab":
+        world.state.put(world[id].but(runs=(made, gate), queued_at=3))
+    runs = retrospect.period(world.state, 0)
+    spent = {each.what: each.seconds for each in retrospect.time_spent(runs)}
+    assert spent == {"gate": 60, "waiting in the queue": 14, "doer": 4}
+    assert retrospect.cost(runs, 2).per_landed_usd is None
+
+
+def test_export_gives_each_run_with_the_fate_of_its_own_change(night):
+    runs = lines_of(night, "export", "a")
+    assert [run["role"] for run in runs] == ["doer", "reviewer", "doer", "reviewer", "gate"]
+    first, _, second, _, _ = runs
+    assert "+try 1" in first["diff"] and (first["gate"], first["cost_usd"]) == (None, 0.5)
+    assert first["verdict"] == {"result": "rejected", "detail": "no tests"}
+    assert "+try 2" in second["diff"] and (second["verdict"]["result"], second["gate"]["result"]) == (
+        "approved",
+        "landed",
+    )
+    assert second["prompt"] == night.prompt("a", 2).replace(SECRETS["key"], MASK) and "no tests" in second["prompt"]
+    assert "red.txt" in lines_of(night, "export", "red")[0]["gate"]["detail"]
+    assert "there is no task b" in night.swarm("export", "b", code=2)
+
+
+def test_export_masks_every_known_secret(night):
+    raw, exported = night.swarm("logs", "a", "--raw"), night.swarm("export")
+    assert [name for name, secret in SECRETS.items() if secret not in raw] == []
+    assert [name for name, secret in SECRETS.items() if secret[-9:] in exported] == []
+    assert json.loads(exported.splitlines()[0])["steps"][-3:] == [f"{MASK} {MASK} {MASK}", MASK, MASK]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sk-ant-api03-" + "hush" * 8,
+        '{"text": "key:\\nsk-proj-' + "hush" * 8 + '"}',
+        "Authorization: Bearer 1" + "hush" * 8,
+        "postgres://me:hush@db/app",
+        "+-----BEGIN RSA PRIVATE KEY-----\n+hush\n+hush==\n+-----END RSA PRIVATE KEY-----",
+        "-----BEGIN OPENSSH PRIVATE KEY-----\nhush\nhush",
+        json.dumps({"text": 'a "hush" é'}),
+        "+one hush\n+two hush",
+    ],
+)
+def test_secrets_are_masked_by_shape_and_however_they_are_spelt(text):
+    assert "hush" not in Mask(['a "hush" é', "one hush\ntwo hush"])(text)
+
+
+def test_ordinary_text_and_variables_are_left_alone():
+    environ = {
+        "GIT_AUTHOR_NAME": "Some Body",
+        "SSH_AUTH_SOCK": "/tmp/agent",
+        "USE_KEY": "true",
+        "PATH": "/usr/local/bin",
+    }
+    text = "Some Body /tmp/agent true /usr/local/bin task-with-a-long-name-of-many-words http://localhost:80/@me"
+    assert Mask(in_environment(environ))(text) == text
+
+
+def test_events_are_lines_of_json_in_order(night):
+    events = lines_of(night, "events")
+    assert set(events[0]) == {"commit", "time", "task", "kind", "detail"}
+    kinds = [event["kind"] for event in events if event["task"] == "a" and event["kind"] != "started"]
+    assert kinds[-5:] == ["handed in", "rejected", "handed in", "approved", "landed"]
+
+
+def test_following_goes_on_when_the_history_is_cut(repo):
+    repo.configure()
+    assert repo.swarm("events") == "" and repo.swarm("export") == "" and "0 tasks" in repo.swarm("report")
+    follower = repo.start_command("events", "--follow")
+    repo.swarm("pause")
+    repo.wait_until_said("paused")
+    root = repo.git("commit-tree", "-m", "Cut off the history", "refs/swarm/ledger^{tree}")
+    repo.git("update-ref", "refs/swarm/ledger", root)
+    repo.git("prune", "--expire=now")
+    repo.swarm("resume")
+    wait_for(lambda: "resumed" in repo.output(), "the next event")
+    follower.send_signal(signal.SIGINT)
+    repo.finish(follower)
+    assert [json.loads(line)["kind"] for line in repo.output().splitlines()] == ["paused", "gap", "resumed"]
