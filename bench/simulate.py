@@ -18,7 +18,7 @@ from pathlib import Path
 from swarm.core.config import GateConfig
 from swarm.core.queue import Blame, Evidence, Gate, Land, Link, Suspect, View, gather_until, next_move
 
-AGENT, BATCH, ROUNDS = 20 * 60, 32, 300
+AGENT, BATCH, ROUNDS = 20 * 60, 32, 1000
 WORKERS, GATES, RISKS, SLOTS = (16, 128, 1000), (60, 600, 1800), (0, 0.02, 0.05, 0.1, 0.2, 0.4), (1, 2, 4, 16)
 
 
@@ -41,7 +41,7 @@ class World:
     def __init__(self, setting: Setting) -> None:
         self.setting, self.now, self.end = setting, 0.0, ROUNDS * setting.gate
         self.queue: deque[Change] = deque()
-        self.runs, self.waits = 0, list[float]()
+        self.runs, self.checks, self.waits = 0, 0, list[float]()
         self._dice, self._ids = random.Random(repr(setting)), itertools.count()
         self._next = self._draw(0)
 
@@ -137,6 +137,7 @@ def swarm(world: World) -> None:
                     running[commit] = world.now
                     heapq.heappush(ends, (world.now + setting.gate, commit))
                 world.runs += len(start)
+                world.checks += len(set(start) - {link.commit for link in stack})
                 idle = len(running) < setting.slots and len(stack) < BATCH * setting.slots
                 wakes = [*(end for end, _ in ends[:1]), *[world.next_arrival] * idle, *[gather] * view.gathering]
                 world.advance(min(wakes))
@@ -160,6 +161,7 @@ POLICIES: dict[str, Callable[[World], None]] = {
 class Score:
     landed: float  # An hour.
     runs: float  # For each landed change.
+    checks: float  # Those of the runs that test no change, to tell a bad one from a broken machine.
     wait: float  # The median, in gate runs' durations.
 
 
@@ -168,9 +170,8 @@ def measure(setting: Setting) -> dict[str, Score]:
     for name, policy in POLICIES.items():
         policy(world := World(setting))
         landed = len(world.waits)
-        scores[name] = Score(
-            landed * 3600 / world.end, world.runs / landed, statistics.median(world.waits) / setting.gate
-        )
+        wait = statistics.median(world.waits) / setting.gate
+        scores[name] = Score(landed * 3600 / world.end, world.runs / landed, world.checks / landed, wait)
     return scores
 
 
@@ -196,8 +197,11 @@ def summarise(results: dict[Setting, dict[str, Score]]) -> None:
         low, middle, high = (pick(ratios.values()) for pick in (min, statistics.median, max))
         worse = [setting for setting, ratio in ratios.items() if sign * (ratio - 1) < -0.03]
         print(f"| {name} | {low:.2f} | {middle:.2f} | {high:.2f} | {len(worse)} |")
-    for name, ratios, worst in (("Slowest", speed, min), ("Most runs", runs, max)):
-        print(f"{name}: {worst(ratios, key=ratios.__getitem__)}")
+    print("\n| Over 3% worse in | Landed | Runs | Runs, less checks of the base |\n|---|---|---|---|")
+    for setting, scores in results.items():
+        if speed[setting] < 0.97 or runs[setting] > 1.03:
+            bare = runs[setting] * (1 - scores["swarm"].checks / scores["swarm"].runs)
+            print(f"| {setting} | {speed[setting]:.2f} | {runs[setting]:.2f} | {bare:.2f} |")
 
 
 def plot(results: dict[Setting, dict[str, Score]], path: Path) -> None:

@@ -26,13 +26,16 @@ def _search(size: int, slots: int) -> float:
 
 
 @lru_cache(maxsize=65536)
-def _untried(size: int, good: float, slots: int, batch: int) -> float:
-    """The rounds until `size` changes have all passed or the first bad one is found, with batches of the best size."""
+def _untried(size: int, good: float, slots: int, batch: int, whole: bool) -> float:
+    """The rounds until `size` changes have all passed or the first bad one is found, with batches of the best size.
+
+    They take a `whole` round at least, unless changes behind them would fill the rest of it.
+    """
     if not size:
         return 0
     bad = 1 - good**size
     sizes = range(1, min(batch, size) + 1)
-    return min(max(bad / (1 - good ** (each * slots)), 1) + bad * _search(each, slots) for each in sizes)
+    return min(max(bad / (1 - good ** (each * slots)), whole) + bad * _search(each, slots) for each in sizes)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ class Line:
 
     def _rounds(self, low: int, high: int | None) -> float:
         if high is None:
-            return self._passes[low] * _untried(self.size - low, self._good, self.slots, self.batch)
+            whole = self.waiting <= self.size < self.batch * self.slots
+            return self._passes[low] * _untried(self.size - low, self._good, self.slots, self.batch, whole)
         return (self._passes[low] - self._passes[high]) * _search(high - low, self.slots)
 
     def _limit(self, low: int) -> int:
@@ -77,7 +81,7 @@ class Line:
         return max(((round(rounds, 9), cut) for cut, rounds in saves), default=(0, 0))
 
     def choose(self, running: Collection[int], free: int) -> list[int]:
-        backlog = self.waiting / min(1 / self.risk, self.batch)  # In rounds.
+        backlog = (self.waiting - max(running, default=0)) / min(1 / self.risk, self.batch)  # In rounds.
         worth, chosen = max(WORTH_A_RUN / (1 + backlog**2), WORTH_AT_LEAST), list[int]()
         while len(chosen) < free:
             saved, cut = self._best((*running, *chosen))

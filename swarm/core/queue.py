@@ -42,8 +42,8 @@ class Record:
 class Evidence:
     records: defaultdict[str, Record] = field(default_factory=lambda: defaultdict(Record))
     healthy_at: float = 0  # When the latest green run started.
-    bad: float = 0.1
-    judged: float = 5
+    bad: float = 0.02  # A first guess, which one change outweighs.
+    judged: float = 1
 
     def add(self, commit: str, green: bool, started: float, ended: float) -> None:
         old = self.records[commit]
@@ -56,11 +56,11 @@ class Evidence:
 
     def count(self, bad: bool) -> None:
         """Recent changes weigh most, so batches grow again after a bad spell."""
-        self.bad, self.judged = self.bad * 0.99 + bad, self.judged * 0.99 + 1
+        self.bad, self.judged = self.bad * 0.995 + bad, self.judged * 0.995 + 1
 
-    @property
-    def risk(self) -> float:
-        return min(max(self.bad / self.judged, 0.002), 0.9)
+    def risk(self, suspects: int = 0) -> float:
+        """That a change is bad, if these suspects are."""
+        return min(max((self.bad + suspects) / (self.judged + suspects), 0.002), 0.9)
 
 
 @dataclass(frozen=True)
@@ -136,13 +136,13 @@ def _runs(view: View, evidence: Evidence, gate: GateConfig) -> Gate:
     for link in view.suspects:
         if known[link.commit].reds <= gate.retries:
             urgent.append(link.commit)
-        elif not known[link.parent].green or not live or evidence.risk ** (len(view.suspects) - 1) < TOO_UNLUCKY:
+        elif not known[link.parent].green or not live or evidence.risk() ** (len(view.suspects) - 1) < TOO_UNLUCKY:
             urgent.append(link.parent)
     useful = {view.base, *urgent, *(link.commit for link in live)}
     kept = [commit for commit in view.running if commit in useful]
     start = [commit for commit in dict.fromkeys(urgent) if commit not in kept][: gate.parallel - len(kept)]
     if red or not view.gathering:
-        usual = 0.9 if known[view.base].reds > gate.retries else evidence.risk
+        usual = 0.9 if known[view.base].reds > gate.retries else evidence.risk(len(view.suspects))
         apart = [i for i, link in enumerate(live, 1) if link.failed_before]
         waiting = max(view.waiting, len(view.stack))
         line = Line(len(live), usual, red is not None, apart, waiting, gate.parallel, gate.batch)
@@ -164,6 +164,5 @@ def gather_until(arrivals: Sequence[float], expected: int, gate_seconds: float, 
     """
     if not arrivals or not expected or len(arrivals) >= batch:
         return 0
-    pause = max(gate_seconds / 2, 0.2)
     # While the queue is `busy` with a run, these could not land before its end anyway.
-    return min(arrivals) + (pause if busy else min(pause, LONGEST_GATHER))
+    return min(arrivals) + max(gate_seconds if busy else min(gate_seconds / 2, LONGEST_GATHER), 0.2)
