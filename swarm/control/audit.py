@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from swarm.control.project import Project
+from swarm.core import pulls
 from swarm.core.state import Receipt, State
+from swarm.core.text import count
 from swarm.git.repository import Repository
 
 
@@ -26,7 +28,11 @@ def audit(project: Project) -> Audit:
     tip, state = target.tip(), project.ledger.read()
     since = state.meta.since.get(target.branch)
     trailers = target.landed(tip)
-    ours = target.landed(tip, since) if since and repo.resolve(since) else trailers if since else []
+    # An integration branch also has the copies that the forge made, on the side of the protected branch.
+    own_line = target.branch == pulls.integration_of(target.branch)
+    ours = target.landed(tip, since if repo.resolve(since) else None, own_line) if since else []
+    merged = {pulls.task_of(state, pull).id: pull.receipt for pull in state.pulls.values() if pull.receipt}
+    merged = {id: receipt for id, receipt in merged.items() if state.tasks[id].commit}
     receipts = [*state.receipts.values(), *filter(None, [state.queue.intent])]
     members = {member.commit: member for receipt in receipts for member in receipt.members}
     on_target = {commit for _, commit in trailers}
@@ -34,18 +40,21 @@ def audit(project: Project) -> Audit:
     problems = [
         f"{commit[:12]} has the trailer of {task}, but no gate receipt"
         for task, commit in ours
-        if commit not in members or members[commit].task != task
+        if task not in merged and (commit not in members or members[commit].task != task)
     ]
     problems += [f"{task} landed {n} times" for task, n in Counter(task for task, _ in ours).items() if n > 1]
     problems += [problem for receipt in moves for problem in _faults(repo, receipt)]
-    problems += _unbacked(state, set(members), on_target)
+    problems += [problem for receipt in merged.values() for problem in _unjudged(receipt)]
+    problems += _unbacked(state, {*members, *(str(state.tasks[id].commit) for id in merged)}, on_target)
     notes = [
         f"{member.task} landed as {member.commit[:12]}, which someone has since taken off {target.branch}"
         for receipt in state.receipts.values()
         for member in receipt.members
         if receipt.branch == target.branch and member.commit not in on_target
     ]
-    if earlier := len(trailers) - len(ours):
+    if merged:
+        notes.append(f"people merged {count(len(merged), 'change')}, each of which had passed the gate on its own")
+    if earlier := len({task for task, _ in trailers} - {task for task, _ in ours}):
         notes.append(f"{earlier} commits with a trailer are older than this ledger's work on {target.branch}")
     landed = [member for receipt in moves for member in receipt.members]
     reviewed = sum(member.verdict is not None for member in landed)
@@ -57,12 +66,18 @@ def _faults(repo: Repository, receipt: Receipt) -> Iterator[str]:
     for member in receipt.members:
         if repo.resolve(f"{member.commit}^") != parent:
             yield f"{member.commit[:12]} of {member.task} is not where its receipt says"
-        parent, verdict = member.commit, member.verdict
+        parent = member.commit
+    yield from _unjudged(receipt)
+    if parent != receipt.gated.commit:
+        yield f"the target moved to {parent[:12]}, but the gate passed {receipt.gated.commit[:12]}"
+
+
+def _unjudged(receipt: Receipt) -> Iterator[str]:
+    for member in receipt.members:
+        verdict = member.verdict
         judged = verdict and verdict.approved and (verdict.change, verdict.text_digest)
         if receipt.needs_verdicts and judged != (member.change.commit, member.text_digest):
             yield f"{member.commit[:12]} of {member.task} has no approving verdict for its change and text"
-    if parent != receipt.gated.commit:
-        yield f"the target moved to {parent[:12]}, but the gate passed {receipt.gated.commit[:12]}"
 
 
 def _unbacked(state: State, with_receipt: set[str], on_target: set[str]) -> Iterator[str]:

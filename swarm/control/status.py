@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swarm.control.project import Project
-from swarm.core import budget, loops, pauses
+from swarm.core import budget, loops, pauses, pulls
 from swarm.core.config import LimitsConfig
 from swarm.core.standing import Status, standing
 from swarm.core.state import GateRun, Lease, Registration, State
@@ -24,6 +24,7 @@ class DaemonStatus:
 class TargetStatus:
     branch: str
     commit: str | None
+    pull_request: str | None = None  # Its address, for an integration branch.
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ def describe(
         for daemon in elsewhere
         if now - daemon.renewed > 2 * daemon.ttl_s
     )
+    warnings += tuple(pull.problem for pull in state.pulls.values() if pull.problem and pull.branch == target.branch)
     if not running and state.locks:
         # A dead daemon's leases do no work.
         state = state.fork()
@@ -163,6 +165,6 @@ def describe(
 
 def overview(project: Project) -> Overview:
     picture, daemon, branch = project.picture(), project.daemon(), project.target.branch
-    target = TargetStatus(branch, project.repo.tip(branch))
+    target = TargetStatus(branch, project.repo.tip(branch), pulls.own(picture.state, branch).url)
     pid = daemon.pid if daemon else None
     return describe(picture.state, project.limits, pid, target, *picture.warnings, elsewhere=project.elsewhere())

@@ -191,9 +191,13 @@ class Config(Model):
     forge: ForgeConfig | None = None
 
     @property
+    def lands(self) -> str:
+        return self.forge.land if self.forge else "push"
+
+    @property
     def remote(self) -> str | None:
         """Pull requests need one."""
-        return self.repo.remote or ("origin" if self.forge and self.forge.land != "push" else None)
+        return self.repo.remote or ("origin" if self.lands != "push" else None)
 
     @property
     def private_env(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from swarm.core.state import State
 from swarm.core.task import Change, Hold, Role, Run, Source, Spec, Stage, Task, Verdict
 from swarm.core.text import clip, listing
 
-_FOR_A_DECISION = (Hold.QUESTION, Hold.APPROVAL, Hold.PROPOSAL, Hold.TAKEOVER, Hold.EDITED)
+_FOR_A_DECISION = (Hold.QUESTION, Hold.APPROVAL, Hold.PROPOSAL, Hold.TAKEOVER, Hold.EDITED, Hold.MERGE)
 
 
 def _open(state: State, id: str) -> Task:
@@ -125,11 +125,11 @@ def say(state: State, id: str, text: str, now: bool) -> None:
     if not text.strip():
         raise SwarmError("TEXT is empty", "Say what the agent should know.")
     task = task.but(answers=(*task.answers, f"A note: {clip(text)}"))
-    if now and task.hold:
+    if now and task.hold not in (None, Hold.MERGE):
         raise SwarmError(f"{task.id} is held, so there is no run to restart", "`swarm inbox` says how to free it.")
     if now:
         leases.recall(state, task.id)
-        task = task.but(stage=Stage.DO, not_before=0, reason="")
+        task = task.but(stage=Stage.DO, hold=None, not_before=0, reason="")
     state.put(task)
     state.say(task.id, "told, and restarts" if now else "told", text)
 

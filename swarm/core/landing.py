@@ -1,6 +1,6 @@
 """What the merge queue writes to the ledger. Each write names the change that it judged, and lapses with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from swarm.core.config import Config
 from swarm.core.lifecycle import advance, fail, finish, hold, next_role, record, set_back, to_doer
@@ -78,28 +78,34 @@ def explain(state: State, reasons: Mapping[str, str], problem: str | None, runni
     state.queue = state.queue.but(problem=problem, running=running)
 
 
-def intend(
+def last_look(
     state: State, branch: str, base: str, stack: Sequence[tuple[Task, str]], gated: Pass, config: Config
-) -> bool:
-    """The last look before the target moves. After it, a cancel is too late."""
+) -> Receipt | None:
+    """A receipt, if these changes may still land as they were gated."""
     members = []
     for seen, commit in stack:
         task = queued(state, seen)
         if not task or not task.work:
-            return False
+            return None
         if next_role(task, config) is not Role.GATE:
             state.put(task.but(stage=Stage.REVIEW))  # Left here, it would be refused again and again.
-            return False
+            return None
         if task.spec.approve and task.approved != task.work.commit:
-            return False
+            return None
         verdict = task.verdict if task.reviewed else None
         text = task.spec.text_digest
         members.append(Member(task=task.id, commit=commit, change=task.work, text_digest=text, verdict=verdict))
-    if state.queue.intent or gated.commit != members[-1].commit:
-        return False
+    if gated.commit != members[-1].commit:
+        return None
     reviewing = config.roles.reviewer is not None
-    intent = Receipt(branch=branch, base=base, gated=gated, needs_verdicts=reviewing, members=tuple(members))
-    state.queue = state.queue.but(intent=intent)
+    return Receipt(branch=branch, base=base, gated=gated, needs_verdicts=reviewing, members=tuple(members))
+
+
+def intend(state: State, look: Callable[[State], Receipt | None]) -> bool:
+    """After this, a cancel is too late."""
+    if state.queue.intent or not (receipt := look(state)):
+        return False
+    state.queue = state.queue.but(intent=receipt)
     return True
 
 
@@ -111,14 +117,18 @@ def settle(state: State, moved: bool) -> None:
     gated = receipt.gated
     state.receipts[gated.commit] = receipt
     state.queue = state.queue.but(green=gated, problem=None)
-    state.pool = state.pool.but(fruitless_runs=0)
-    run = Run(role=Role.GATE, result="landed", started=gated.started, seconds=gated.seconds, log=gated.log)
     for member in receipt.members:
-        task = state.tasks[member.task]
-        state.put(record(finish(task, member.commit), run))
-        if task.lesson:
-            state.meta = state.meta.but(lessons=_within_cap({**state.meta.lessons, task.id: task.lesson}))
-        state.say(task.id, "landed", f"{member.commit[:12]} {task.spec.title}")
+        landed(state, member.task, member.commit, gated)
+
+
+def landed(state: State, id: str, commit: str, gated: Pass) -> None:
+    task = state.tasks[id]
+    run = Run(role=Role.GATE, result="landed", started=gated.started, seconds=gated.seconds, log=gated.log)
+    state.put(record(finish(task, commit), run))
+    state.pool = state.pool.but(fruitless_runs=0)
+    if task.lesson:
+        state.meta = state.meta.but(lessons=_within_cap({**state.meta.lessons, task.id: task.lesson}))
+    state.say(task.id, "landed", f"{commit[:12]} {task.spec.title}")
 
 
 def _within_cap(lessons: dict[str, str]) -> dict[str, str]:

@@ -18,7 +18,7 @@ def rules(config: Config, branch: str) -> str:
     """Daemons that differ in these would send a change back and forth, or gate it by turns in two ways."""
     gate, roles = config.gate, config.roles
     judges = (bool(roles.reviewer), bool(roles.simplifier), gate.command, gate.check, gate.protect, gate.approve)
-    return digest(branch, judges, bool(config.oracle), config.forge.land if config.forge else "push")[:8]
+    return digest(branch, judges, bool(config.oracle), config.lands)[:8]
 
 
 def join(state: State, daemon: Registration) -> None:
@@ -34,9 +34,9 @@ def leave(state: State, owner: str) -> None:
         state.queue = state.queue.but(owner=None, running=())
 
 
-def renew(state: State, daemon: Registration, now: float) -> None:
+def renew(state: State, daemon: Registration, now: float, write_s: float) -> None:
     join(state, daemon)
-    state.daemons[daemon.owner] = state.daemons[daemon.owner].but(renewed=now)
+    state.daemons[daemon.owner] = state.daemons[daemon.owner].but(renewed=now, write_s=round(write_s, 2))
     leases.renew(state, daemon.owner)
 
 

@@ -77,6 +77,7 @@ class Registration(Model):
     rules: str  # A digest of the settings on which all daemons of one ledger must agree.
     ttl_s: float
     renewed: float  # By its own clock, so only for people to read.
+    write_s: float = 0  # How long it takes to fetch and push.
     draining: bool = False
 
 
@@ -160,6 +161,23 @@ class Receipt(Model):
     members: tuple[Member, ...]
 
 
+class OwnPull(Model):
+    """swarm's pull request from one branch: a task's, or the integration branch."""
+
+    branch: str
+    number: int | None = None  # Of the one that is open.
+    url: str | None = None
+    heard: tuple[str, ...] = ()  # The comments and red checks that a doer has been given.
+    # For a task:
+    receipt: Receipt | None = None  # Of the commit that the branch should be at.
+    replaces: str | None = None  # What the branch may be at before that, with nobody's commits lost.
+    over: bool = False
+    # For the integration branch:
+    merged: str | None = None  # Its commit at the last merge.
+    declined: str | None = None  # Its commit when a person last closed the pull request.
+    problem: str | None = None  # Why it is behind the protected branch.
+
+
 class GateRun(Model):
     commit: str
     tasks: tuple[str, ...]  # Empty for the bare target.
@@ -222,6 +240,7 @@ class State:
     daemons: Table[Registration] = field(default_factory=Table)  # By owner.
     issues: Table[IssueRecord] = field(default_factory=Table)  # By number.
     reviews: Table[ReviewRecord] = field(default_factory=Table)  # By the pull request's number.
+    pulls: Table[OwnPull] = field(default_factory=Table)  # By branch.
     events: tuple[Event, ...] = ()  # Of the commit that is being made.
 
     def fork(self) -> Self:

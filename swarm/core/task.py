@@ -65,6 +65,7 @@ class Source(StrEnum):
     SCHEDULE = "schedule"
     INTAKE = "intake"
     ISSUE = "issue"
+    PULL_REQUEST = "pull request"
 
 
 class Origin(Model):
@@ -101,6 +102,7 @@ class Hold(StrEnum):
     PROPOSAL = "proposal"
     DEPENDENCY = "dependency"
     TAKEOVER = "takeover"
+    MERGE = "merge"  # Its pull request waits for that.
     EDITED = "edited"  # Its issue's text was changed by someone without write access.
 
 

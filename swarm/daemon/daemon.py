@@ -15,7 +15,7 @@ import anyio
 from anyio.abc import TaskStatus
 from anyio.to_thread import current_default_thread_limiter, run_sync
 
-from swarm.core import landing, pauses, roster
+from swarm.core import landing, pauses, pulls, roster
 from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.proposals import INITIALIZER
 from swarm.core.scope import Scope
@@ -180,7 +180,8 @@ class Daemon:
 
     def _restart(self, state: State, tip: str) -> None:
         meta, branch, now = state.meta, self._site.branch, time.time()
-        first = meta.first_target or (None if self._options.target else branch)
+        own = pulls.protected_of(branch) if self.config.lands == "pull_request" else branch
+        first = meta.first_target or (None if self._options.target else own)
         state.meta = meta.but(target=branch, first_target=first, since={branch: tip, **meta.since})
         roster.join(state, self._registration)
         roster.lead(state, self._owner)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from swarm.core import pulls
 from swarm.core.config import CONFIG_FILE, MOST_WORKERS, Config
 from swarm.core.errors import SwarmError
 from swarm.core.scope import Scope, with_dependencies
@@ -56,6 +57,9 @@ class Options:
                 "HEAD is detached, so there is no branch to land on",
                 "Check out a branch, set repo.target in swarm.toml, or run `swarm up --target BRANCH`.",
             )
+        upstream = None
+        if config.lands == "pull_request":
+            upstream, branch = Target(repo, pulls.protected_of(branch)), pulls.integration_of(branch)
         home, path = Home.of(repo.common_dir), self.config_path(repo).resolve()
         if home.root.is_relative_to(repo.root):
             raise SwarmError(
@@ -65,7 +69,9 @@ class Options:
         fixed = (str(path.relative_to(repo.root)),) if path.is_relative_to(repo.root) else ()
         site = Site(repo, home, config, branch, fixed)
         if not repo.tip(branch):
-            start = self._start_of(site.target)
+            # A forge may delete the integration branch with a merge, and miss what has landed there since.
+            known = state.queue.green.commit if upstream and state.queue.green and state.meta.target == branch else ""
+            start = self._start_of(site.target) if not upstream else repo.resolve(known) or upstream.tip()
             if create:
                 site.target.create(start)
         return site

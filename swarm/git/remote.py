@@ -74,8 +74,17 @@ class Remote:
                 self.fetch()
         return self._refs.get(mirrored(ref))
 
+    def peek(self, ref: str) -> str | None:
+        """As it is now. It is not fetched again later."""
+        self._fetch({ref})
+        return self._refs.get(mirrored(ref))
+
     def fetch(self) -> None:
-        outermost = (ref for ref in self._watched if not ref.startswith(tuple(self._watched - {ref})))
+        self._fetch(self._watched)
+        self._fetched = time.monotonic()
+
+    def _fetch(self, refs: set[str]) -> None:
+        outermost = (ref for ref in refs if not ref.startswith(tuple(refs - {ref})))
         specs = [f"+{ref}*:{mirrored(ref)}*" for ref in outermost]
         git = self._git.but(*settings("core.logAllRefUpdates=false", "fetch.writeCommitGraph=false"))
         with self._alone():
@@ -83,11 +92,10 @@ class Remote:
             if done.code:
                 self._clear_locks()
                 raise self._unanswered("fetch from", done)
-        self._fetched = time.monotonic()
 
     def push(self, updates: Sequence[Update]) -> bool:
         """All or nothing. False if a ref was not at its expected value."""
-        self._upload_large_files([update.new for update in updates if update.new])
+        self._upload_large_files([each.new for each in updates if each.new and each.ref != f"{NAMESPACE}ledger"])
         leases = [f"--force-with-lease={each.ref}:{each.old}" for each in updates if each.old is not None]
         specs = [f"{each.new or ''}:{each.ref}" for each in updates]
         asked = ("push", *_PUSH, "--recurse-submodules=no", *leases, "--", self.name, *specs)
@@ -109,7 +117,7 @@ class Remote:
 
     def _upload_large_files(self, commits: Sequence[str]) -> None:
         """Git LFS does that in a hook, and swarm runs none."""
-        if len(commits) > 1 and (self._common_dir / "lfs/objects").is_dir():
+        if commits and (self._common_dir / "lfs/objects").is_dir():
             done = self._git.attempt("lfs", "push", self.name, *commits, timeout=10 * TIMEOUT)
             if done.code:
                 raise self._unanswered("upload LFS files to", done)

@@ -148,12 +148,13 @@ class Repository:
     def signs(self) -> bool:
         return self.config.get("commit.gpgsign", "false").lower() not in ("false", "no", "off", "0", "")
 
-    def commit_as_user(self, tree: str, parent: str, message: str) -> str:
-        if not self.signs:
+    def commit_as_user(self, tree: str, parent: str, message: str, merged: str | None = None) -> str:
+        if not self.signs and not merged:
             return self.commit(tree, parent, message, self.identity)
         name, _, email = self.identity.removesuffix(">").partition(" <")
         git = self.git.but("-c", f"user.name={name}", "-c", f"user.email={email}")
-        signed = git.attempt("commit-tree", "-S", "-p", parent, tree, stdin=message.encode(), timeout=SIGNING_TIMEOUT)
+        asked = (*["-S"] * self.signs, "-p", parent, *(("-p", merged) if merged else ()), tree)
+        signed = git.attempt("commit-tree", *asked, stdin=message.encode(), timeout=SIGNING_TIMEOUT)
         if signed.code:
             raise GitError(
                 f"commit.gpgsign is on, and git cannot sign: {signed.err}",

@@ -35,10 +35,10 @@ class Target:
         elif not remote.push([Update(self.ref, start, old="")]):
             remote.fetch()  # Another daemon has just created it.
 
-    def landed(self, tip: str, since: str | None = None) -> list[tuple[str, str]]:
+    def landed(self, tip: str, since: str | None = None, first_parent: bool = False) -> list[tuple[str, str]]:
         """The task and commit of each trailer, oldest first."""
         shape = f"--format=%H%n%(trailers:key={TRAILER},valueonly,unfold)"
-        span = (tip, f"^{since}") if since else (tip,)
+        span = (*["--first-parent"] * first_parent, tip, *[f"^{since}"] * bool(since))
         log = self.repo.git("log", "-z", "--reverse", f"--grep=^{TRAILER}:", shape, *span, "--")
         entries = (entry.split("\n") for entry in split(log))
         return [(task, commit) for commit, *tasks in entries for task in tasks if task]

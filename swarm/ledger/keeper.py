@@ -22,7 +22,7 @@ async def keep(ledger: LiveLedger, daemon: Registration, shared: bool) -> None:
             renewed = anyio.current_time()
             # Alone, the file lock shows that we live, and an idle daemon need write nothing.
             await ledger.update(
-                partial(roster.renew, daemon=daemon, now=time.time())
+                partial(roster.renew, daemon=daemon, now=time.time(), write_s=ledger.ledger.write_s)
                 if shared
                 else partial(leases.renew, owner=daemon.owner)
             )

@@ -13,7 +13,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.forge_records import IssueRecord, ReviewRecord
 from swarm.core.model import Model
 from swarm.core.score import Score
-from swarm.core.state import FORMAT, Lease, Meta, Pool, Queue, Receipt, Registration, State
+from swarm.core.state import FORMAT, Lease, Meta, OwnPull, Pool, Queue, Receipt, Registration, State
 from swarm.core.task import Task
 from swarm.core.text import safe_name
 from swarm.git.objects import FILE, FOLDER, Entries, Object, Objects, tree_data
@@ -27,6 +27,7 @@ _TABLES: dict[str, tuple[type[Model], Callable[[Any], str]]] = {
     "scores": (Score, lambda score: score.commit),
     "daemons": (Registration, lambda daemon: daemon.owner),
     "issues": (IssueRecord, lambda issue: str(issue.number)),
+    "pulls": (OwnPull, lambda pull: pull.branch),
     "reviews": (ReviewRecord, lambda review: str(review.number)),
 }
 

@@ -1,6 +1,5 @@
 """The ledger on a shared remote. One atomic push carries a new commit, and the work and the landing that it records."""
 
-import random
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any, cast
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
 from swarm.core.job import work_ref
-from swarm.core.pacing import next_rest
+from swarm.core.pacing import until_turn
 from swarm.core.state import Event, State
 from swarm.core.task import Task
 from swarm.git.remote import Refused, Remote, Unanswered, Update, mirrored
@@ -21,7 +20,7 @@ from swarm.ledger.ledger import MOST_SWAPS, Ledger, T
 def open_ledger(repo: Repository, config: Config | None, listener: Callable[[Event], None] = lambda _: None) -> Ledger:
     if config:
         repo.follow(config)
-    return SharedLedger(repo, repo.remote, config, listener) if config and repo.remote else Ledger(repo, listener)
+    return SharedLedger(repo, repo.remote, listener) if repo.remote else Ledger(repo, listener)
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,10 @@ class _Doubt:
 class SharedLedger(Ledger):
     ref = mirrored(REF)
 
-    def __init__(self, repo: Repository, remote: Remote, config: Config, listener: Callable[[Event], None]) -> None:
+    def __init__(self, repo: Repository, remote: Remote, listener: Callable[[Event], None]) -> None:
         super().__init__(repo, listener)
         self._remote, self.retry = remote, remote.poll
-        self._longest_rest = config.workers.lease / 5  # So that a renewal is never late.
-        self._rest = self._rested_at = self._retry_at = 0.0
+        self._wrote_at = self._retry_at = 0.0
         self._doubts: list[_Doubt] = []
         self._head: str | None = None  # The remote's. Until it has one, this clone's own ledger is the start.
         self._cut = False
@@ -81,7 +79,7 @@ class SharedLedger(Ledger):
         raise self._contended()
 
     def rest(self) -> float:
-        return max(self._rested_at - time.monotonic(), 0)
+        return until_turn(self.version.state.daemons.values(), self.write_s, time.monotonic() - self._wrote_at)
 
     def _cut_history(self) -> None:
         self._cut = True
@@ -123,9 +121,9 @@ class SharedLedger(Ledger):
             # The landing's decision sees this when it runs again, and the others in its commit go through.
             self._remote.refusals |= {str(move.new): str(refusal) for move in moves}
             return False
-        self._rest = next_rest(self._rest, not pushed, time.monotonic() - began, self._longest_rest)
-        self._rested_at = time.monotonic() + self._rest * random.uniform(0.5, 1.5)
-        self._cut = self._cut and not pushed
+        if pushed:
+            took = time.monotonic() - began
+            self.write_s, self._wrote_at, self._cut = 0.9 * (self.write_s or took) + 0.1 * took, began, False
         return pushed
 
     def _work(self, old: State, new: State) -> Iterator[Update]:

@@ -11,20 +11,21 @@ from swarm.git.target import Target
 from swarm.ledger.live import LiveLedger
 from swarm.workspace.site import Site
 
+Look = Callable[[State], Receipt | None]
 WAY_OUT = (
     "If the branch is protected, let this account push to it, land on another with `swarm up --target BRANCH`, "
     'or set forge.land = "pull_request".'
 )
 
 
-async def land(site: Site, ledger: LiveLedger, base: str, top: str, intend: Callable[[State], bool]) -> str | None:
+async def land(site: Site, ledger: LiveLedger, base: str, top: str, look: Look) -> str | None:
     """Returns why git refused. Otherwise the target has moved, or else the changes no longer wait to land on `base`."""
     if not (remote := site.repo.remote):
-        return await carry_out(site, ledger) if await ledger.update(intend) else None
+        return await carry_out(site, ledger) if await ledger.update(partial(landing.intend, look=look)) else None
 
     def at_once(state: State) -> None:
         """The receipt and the branch travel in one atomic push, so there is no state between them."""
-        if top not in remote.refusals and site.repo.tip(site.branch) == base and intend(state):
+        if top not in remote.refusals and site.repo.tip(site.branch) == base and landing.intend(state, look):
             landing.settle(state, moved=True)
 
     remote.refusals.clear()

@@ -18,7 +18,7 @@ from swarm.core.state import State
 from swarm.core.task import Stage, Task
 from swarm.core.text import gist, listing
 from swarm.ledger.live import LiveLedger
-from swarm.merging.mover import carry_out, land
+from swarm.merging.mover import Look, carry_out, land
 from swarm.merging.runs import GateRuns
 from swarm.merging.stack import Stack, Stacker
 from swarm.workspace.site import Site
@@ -31,6 +31,7 @@ class MergeQueue:
     def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> None:
         self._site, self._ledger, self._runs, self._stop = site, ledger, runs, stop
         self._scope, self._stacker = scope, Stacker(site, stop)
+        self._depth = site.config.gate.batch * site.config.gate.parallel
         self._base = ""
         self._tasks: dict[str, Task] = {}  # Those that wait to land, as last seen.
         self._arrivals: dict[str, float] = {}
@@ -47,7 +48,7 @@ class MergeQueue:
     def settled(self, state: State) -> bool:
         """Nothing can land without a person."""
         waiting = _waiting(state, self._scope)
-        if self._troubles >= PATIENCE and time.time() < self._retry_at:
+        if self._is_stuck():
             return True
         if state.queue.intent or any(not self._is_current(task) for task in waiting.values()):
             return False
@@ -55,6 +56,9 @@ class MergeQueue:
         red = state.queue.problem and base and not base.green  # A landing clears the problem before the base is read.
         hopeless = red and self._probes >= PATIENCE and not self._runs.running
         return all(id in self._blocked or (hopeless and id in self._parked) for id in waiting)
+
+    def _is_stuck(self) -> bool:
+        return self._troubles >= PATIENCE and time.time() < self._retry_at
 
     async def run(self) -> None:
         async with anyio.create_task_group() as group:
@@ -131,7 +135,7 @@ class MergeQueue:
             self._stacked, self._problem, self._troubles, self._probes = [], None, 0, 0
 
     async def _restack(self) -> Stack:
-        gate, base = self._site.config.gate, await run_sync(self._site.target.tip)
+        base = await run_sync(self._site.target.tip)
         if base != self._base:
             held = (
                 commit for link in (*self._stacked, *self._suspects.values()) for commit in (link.commit, link.parent)
@@ -148,7 +152,7 @@ class MergeQueue:
         aside = self._suspects.keys() | self._parked.keys() | self._blocked.keys()
         line = [task for id, task in self._tasks.items() if id not in aside]
         line.sort(key=lambda task: (places.get(task.id, math.inf), task.queued_at))
-        stack = await run_sync(self._stacker.build, base, line, gate.batch * gate.parallel)
+        stack = await run_sync(self._stacker.build, base, line, self._depth)
         self._stacked = stack.links
         return stack
 
@@ -204,11 +208,11 @@ class MergeQueue:
             return 0
         stack = [(self._tasks[link.task], link.commit) for link in links]
         gated = self._runs.gate.receipt(self._runs.passes[top])
-        intend = partial(
-            landing.intend, branch=site.branch, base=self._base, stack=stack, gated=gated, config=site.config
+        look = partial(
+            landing.last_look, branch=site.branch, base=self._base, stack=stack, gated=gated, config=site.config
         )
-        refusal = await land(site, self._ledger, self._base, top, intend)
-        if top in self._ledger.state.receipts:
+        refusal = await self._deliver(top, look)
+        if not any(landing.queued(self._ledger.state, task) for task, _ in stack):
             self._problem, self._troubles = None, 0
             for _ in links:
                 self._runs.evidence.count(bad=False)
@@ -218,6 +222,9 @@ class MergeQueue:
         obstacles = await run_sync(site.target.obstacles, set().union(*paths.values()))
         self._blocked |= {id: own & obstacles for id, own in paths.items() if own & obstacles}
         return 0 if obstacles else await self._trouble(f"git refuses to move {site.branch}: {refusal}")
+
+    async def _deliver(self, top: str, look: Look) -> str | None:
+        return await land(self._site, self._ledger, self._base, top, look)
 
     def _back_off(self) -> None:
         self._probes += 1

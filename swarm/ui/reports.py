@@ -77,7 +77,9 @@ def status(overview: Overview) -> Iterator[str]:
         )
     if not overview.daemons:
         yield f"Daemon: starting as pid {daemon.pid}" if daemon.running else "Daemon: not running"
-    yield f"Target: {target.branch} at {(target.commit or 'no commit')[:12]}"
+    yield f"Target: {target.branch} at {(target.commit or 'no commit')[:12]}" + f", in {target.pull_request}" * bool(
+        target.pull_request
+    )
     yield f"Tasks:  {tally(overview)}"
     yield f"Queue:  {listing(queue.tasks) or 'empty'}" + (
         f" ({count(queue.flakes, 'flake')} so far)" * bool(queue.flakes)
@@ -106,6 +108,8 @@ def remedy(task: TaskStatus) -> str:
             return f"`swarm task show {id}`, then `swarm approve {id}` or `swarm reject {id} -m WHY`"
         case Hold.TAKEOVER:
             return f"`swarm handback {id}` when you are done; `swarm takeover {id}` names the worktree"
+        case Hold.MERGE:
+            return "merge its pull request, review it, or close it"
         case Hold.EDITED:
             return "read the issue, then take its label off and put it on again"
         case Hold.BUDGET:

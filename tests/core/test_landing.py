@@ -17,5 +17,8 @@ def test_a_queued_change_whose_verdict_has_lapsed_goes_back_to_review():
     world.make("a")
     world.end(world.claim(), verdict="approve")
     backlog.take_in(world.state, [spec("a", body="More.")], {}, None, world.now)
-    assert not landing.intend(world.state, "main", "base", [(world["a"], "new")], passed("new"), world.config)
+    assert not landing.intend(
+        world.state,
+        lambda state: landing.last_look(state, "main", "base", [(world["a"], "new")], passed("new"), world.config),
+    )
     assert world.outlook().role is Role.REVIEWER

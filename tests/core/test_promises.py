@@ -186,7 +186,9 @@ class Promises(RuleBasedStateMachine):
     def intend(self, same):
         stack = [(task, self.world.commit()) for task in self.seen.values()]
         gated, earlier = passed(stack[-1][1] if same else "another"), self.state.queue.intent
-        if landing.intend(self.state, "main", "base", stack, gated, self.config):
+        if landing.intend(
+            self.state, lambda state: landing.last_look(state, "main", "base", stack, gated, self.config)
+        ):
             assert same and not earlier
             assert all(self.world[task.id].identity == task.identity for task, _ in stack)
 

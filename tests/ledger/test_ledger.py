@@ -50,7 +50,12 @@ def test_every_kind_of_record_comes_back_as_it_was_written(scratch, open_ledger,
 
     write(lambda: world.write(spec("a", body="naïve\n"), spec("b")))
     write(lambda: world.make("a"))
-    write(lambda: landing.intend(world.state, "main", "base", [(world["a"], "new")], passed("new"), world.config))
+    write(
+        lambda: landing.intend(
+            world.state,
+            lambda state: landing.last_look(state, "main", "base", [(world["a"], "new")], passed("new"), world.config),
+        )
+    )
     write(lambda: landing.settle(world.state, moved=True))
     lease = write(world.claim)
     assert repo.leases()["b"].items() >= {"task": "b", "owner": "host", "token": 1, "ttl_s": 60}.items()

@@ -16,7 +16,7 @@ def test_each_task_lands_once_and_few_pushes_are_rejected(team, monkeypatch):
     clones = [team.clone(name) for name in ("one", "two", "three")]
     clones[1].skew(3 * 3600)
     clones[2].skew(-3 * 3600)
-    daemons = [clone.start("--until-done", n=4) for clone in clones]
+    daemons = [clone.start("--until-done", n=6) for clone in clones]
 
     def after(landings):
         wait_for(lambda: len(team.landed()) >= landings, f"{landings} landings")
@@ -33,7 +33,7 @@ def test_each_task_lands_once_and_few_pushes_are_rejected(team, monkeypatch):
         daemons[index].wait()
 
     def restart(index):
-        daemons[index] = clones[index].start("--until-done", n=4)
+        daemons[index] = clones[index].start("--until-done", n=6)
 
     after(15)
     kill(victim := (leader() + 1) % 3)
