@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-agents sweep soak bench simulate lint lock
+.PHONY: demo test test-agents sweep storm soak bench simulate lint lock
 
 demo: $(READY)
 	$(BIN)/swarm demo
@@ -17,6 +17,9 @@ test-agents: $(READY)
 sweep: $(READY)
 	$(BIN)/python -m pytest -n 3 tests/storms/sweep.py
 
+storm: $(READY)
+	$(BIN)/python -m pytest -s tests/storms/shared.py
+
 soak: $(READY)
 	$(BIN)/python -m pytest -s tests/storms/soak.py
 
@@ -24,6 +27,7 @@ bench: $(READY)
 	$(BIN)/python bench/peers.py
 	$(BIN)/python bench/scale.py
 	$(BIN)/python bench/oracle.py
+	$(BIN)/python bench/web.py
 
 simulate: $(READY)
 	$(BIN)/python -m pip install -q matplotlib

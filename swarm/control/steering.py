@@ -1,5 +1,6 @@
 """A person's decisions that need more than the ledger."""
 
+from collections.abc import Callable
 from functools import partial
 
 from swarm.control.project import Project
@@ -10,8 +11,14 @@ from swarm.core.task import Change, Stage
 from swarm.planning import filing
 
 
-def approve(project: Project, id: str) -> list[str]:
-    said = project.decide(partial(decisions.approve, id=id))
+def approve(project: Project, id: str, check: Callable[[State], None] = lambda state: None) -> list[str]:
+    """`check` may refuse, in the same swap."""
+
+    def decide(state: State) -> None:
+        check(state)
+        decisions.approve(state, id)
+
+    said = project.decide(decide)
     for task in filing.accepted(project.ledger.read()):
         filing.write(project.folder, task)
         said += project.decide(partial(proposals.filed, id=task.id))

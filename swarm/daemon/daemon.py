@@ -81,6 +81,7 @@ class Daemon:
                 self._stop.set()
                 with suppress(*FAULTS):  # Then it expires.
                     await self._live_ledger.update(partial(roster.leave, owner=self._owner))
+            await self._housekeeper.round()
             signals.cancel_scope.cancel()
 
     def _prepare(self) -> None:
@@ -91,6 +92,7 @@ class Daemon:
         recover(site, self.ledger, seat(self._repo.common_dir))
         preflight.check_agents(site)
         preflight.check_signing(site)
+        self._housekeeper = Housekeeper(site, self._live_ledger, self._tell)
         self._intake = intake_for(TaskFolder(self._repo.root, self.config.repo.tasks), site.target)
         workers, rules = self.config.workers, roster.rules(self.config, site.branch)
         self._registration = Registration(
@@ -107,17 +109,15 @@ class Daemon:
 
     async def _serve(self) -> None:
         site, ledger = self._site, self._live_ledger
-        housekeeper = await run_sync(Housekeeper, site, ledger, self._tell)
         async with anyio.create_task_group() as background:
             if self._options.ends_when_done or self._options.deadline < math.inf:
                 background.start_soon(self._stop_when_due)
             background.start_soon(keep, ledger, self._registration, bool(site.repo.remote))
-            background.start_soon(housekeeper.run)
+            background.start_soon(self._housekeeper.run)
             await ledger.refresh()
             await joining.agree(ledger, self._registration, self._stop, self._tell)
             async with extensions.attached(site, ledger, self._owner, self._tell):
                 await self._work(await self._start_up())
-            await housekeeper.round()
             background.cancel_scope.cancel()
 
     async def _start_up(self) -> GateRuns:
