@@ -58,14 +58,14 @@ class Lookout:
         self._due = 0.0
         self._latest: dict[str, LatestStep] = {}
 
-    def glance(self, state: State, elsewhere: Sequence[Registration] = ()) -> Glance:
+    def glance(self, state: State, elsewhere: Sequence[Registration] = (), outdated: str | None = None) -> Glance:
         now = time.time()
         if time.monotonic() >= self._due and (state is not self._counted or self._census.counts[Status.SLEEPING]):
             began = time.thread_time()
             self._census, self._counted = _census(state, self._limits, now), state
             self._due = time.monotonic() + _REST * (time.thread_time() - began)
-        target = TargetStatus(state.meta.target or "", None)
-        pool = describe(replace(state, tasks=Table()), self._limits, _SOME_PID, target, elsewhere=elsewhere)
+        target, warnings = TargetStatus(state.meta.target or "", None), [outdated] if outdated else []
+        pool = describe(replace(state, tasks=Table()), self._limits, _SOME_PID, target, *warnings, elsewhere=elsewhere)
         leases = state.locks.values()
         self._latest = {
             each.log: self._latest.get(each.log) or LatestStep(self._logs / each.log, each.runtime) for each in leases

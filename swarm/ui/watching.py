@@ -25,7 +25,7 @@ def watch(project: Project) -> None:
     lookout, attended, elsewhere = Lookout(project.home.logs, project.limits), True, project.elsewhere()
 
     def glance() -> Glance:
-        return lookout.glance(project.ledger.version.state, elsewhere)
+        return lookout.glance(project.ledger.version.state, elsewhere, project.ledger.outdated)
 
     with suppress(KeyboardInterrupt):
         for entry in follower.read():

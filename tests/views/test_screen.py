@@ -16,6 +16,7 @@ from swarm.core.task import Hold, Stage
 from swarm.ui import screen
 
 from support.scratch import wait_for
+from support.tmux import Pane
 from support.world import World
 
 COLOUR = re.compile(r"\x1b\[(\d+;)*(3[0-8]|9[0-7])[;m]")
@@ -155,3 +156,24 @@ def test_in_the_background_up_leaves_the_screen_to_the_shell(repo, terminal):
     pane = terminal("bash", "--norc")
     pane.keys("swarm up --until-done &", "Enter")
     pane.shows("a started", "Landed 1 task", flags=("-S", "-"))
+
+
+def test_watch_follows_the_daemon_of_another_clone_through_an_outage(team, request):
+    one = team.configure(doer="echo thinking; mark working; await go; touch a.txt")
+    one.add("a")
+    daemon = one.start("--until-done")
+    one.wait("working")
+    two = team.clone("two")
+    pane = Pane(two, "bash", "--norc")
+    request.addfinalizer(pane.close)
+    pane.run("swarm watch")
+    assert "thinking" not in pane.shows("1 working", " a doer ")  # Its log is not here.
+    team.line.cut = True
+    pane.shows("may be out of date", " a doer ")
+    team.line.cut = False
+    one.mark("go")
+    one.finish(daemon)
+    pane.shows("a landed", "The daemon has stopped", "exit=0.")
+    assert [each["id"] for each in two.json("report")["landed"]] == ["a"]
+    made = json.loads(two.swarm("export").splitlines()[0])
+    assert "a.txt" in made["diff"] and made["steps"] is None
