@@ -1,5 +1,28 @@
 """`swarm web`."""
 
+from typing import Annotated
+
 import typer
 
 app = typer.Typer()
+
+
+@app.command()
+def web(
+    port: Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="On loopback. 0 takes a free one.")] = 7927,
+    metrics_token: Annotated[
+        bool, typer.Option("--metrics-token", help="Print a lasting token that opens only /metrics, and exit.")
+    ] = False,
+) -> None:
+    """Serve a live board for the browser."""
+    from swarm.core.extras import need_extra
+
+    need_extra("web", "`swarm web`")
+
+    from swarm.control.project import Project
+    from swarm.ui.terminal import say
+    from swarm.ui.web.access import ScraperToken
+    from swarm.ui.web.server import serve
+
+    project = Project.here()
+    say(ScraperToken(project.home).ensure()) if metrics_token else serve(project, port)

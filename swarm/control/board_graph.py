@@ -1,0 +1,54 @@
+"""As much of the dependency graph as a page can show."""
+
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from swarm.control.board import Look
+from swarm.core import graph
+from swarm.core.standing import Status
+
+MOST_NODES = 300
+MOST_UNLINKED = 60
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    title: str
+    state: Status
+    depends_on: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    waves: list[list[Node]]
+    critical_path: list[str]  # Of the open tasks.
+    unlinked: list[Node]
+    unlinked_count: int
+    left_out: int
+
+
+def drawing(look: Look, finished: bool) -> Drawing:
+    """Where there are too many, open tasks come before finished ones, and early waves before late ones."""
+    tasks = look.state.tasks
+    wanted = {task.id: task for task in look.overview.tasks if finished or not tasks[task.id].finished}
+    linked = {end for id in wanted for needed in wanted[id].depends_on if needed in wanted for end in (id, needed)}
+    specs = {id: tasks[id].spec.but(depends_on=task.depends_on) for id, task in wanted.items() if id in linked}
+    path = graph.critical_path({id: spec for id, spec in specs.items() if not tasks[id].finished})
+    ordered = sorted(chain.from_iterable(graph.waves(specs)), key=lambda id: tasks[id].finished)
+    # Each comes with what it depends on, or a wide first wave would fill the page and show no edge.
+    dependants = (id for id in ordered if any(needed in specs for needed in specs[id].depends_on))
+    pairs = (each for id in dependants for each in (*specs[id].depends_on, id) if each in specs)
+    shown = {id: specs[id] for id in islice(dict.fromkeys(chain(path[: MOST_NODES // 3], pairs)), MOST_NODES)}
+    unlinked = sorted((id for id in wanted if id not in linked), key=lambda id: tasks[id].finished)
+
+    def node(id: str) -> Node:
+        return Node(id, wanted[id].title, wanted[id].state, wanted[id].depends_on)
+
+    return Drawing(
+        waves=[[*map(node, wave)] for wave in graph.waves(shown)],
+        critical_path=path if len(path) > 1 else [],
+        unlinked=[*map(node, unlinked[:MOST_UNLINKED])],
+        unlinked_count=len(unlinked),
+        left_out=len(linked) - len(shown),
+    )

@@ -1,0 +1,175 @@
+// The board: what landed, what needs a person, what it cost; then the plots, and the tasks by state.
+
+import { h } from "./dom.js";
+import { bar, plot } from "./plot.js";
+import { read } from "./server.js";
+import { badge, count, dollars, number, percent, span, taskAddress, withCode } from "./words.js";
+
+const PERIODS = { "1h": "in an hour · ", "12h": "in 12 hours · ", "24h": "in 24 hours · ", "7d": "in 7 days · ", all: "so far · " };
+const BY_PROGRESS = ["done", "queued", "reviewing", "working", "held", "sleeping", "ready", "waiting"];
+const NEEDS = { question: "Answer", approval: "Review", proposal: "Review" };
+// Lanes keep their places, so that the board does not jump as states fill and empty.
+const LANES = [["ready", "sleeping", "waiting"], ["working", "reviewing"], ["queued"], ["held"], ["done", "cancelled"]];
+const MOST = 1000;
+const query = { period: localStorage.period in PERIODS ? localStorage.period : "all", search: "", most: 8 };
+
+function answer(name, tone, figure, beside, ...rest) {
+  const head = [h("h2", name), h("p.figure", h("strong", figure), " ", h("span", beside))];
+  return h(`section.panel.answer.${tone}`, { "aria-label": name }, head, rest);
+}
+
+const row = (key, ...cells) => h("li", { "data-key": key }, cells);
+
+function landed({ board: { counts, trends }, now }) {
+  const total = BY_PROGRESS.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
+  const line = ({ id, title, at }) =>
+    row(id, h("a.grow", { href: taskAddress(id), title }, title), h("span.quiet", `${span(now - at)} ago`));
+  return answer(
+    "Landed",
+    "done",
+    number(trends.landed),
+    `${PERIODS[query.period]}${number(counts.done ?? 0)} of ${count(total, "task")} done`,
+    bar(BY_PROGRESS.map((state) => [state, counts[state], `${counts[state]} ${state}`]), total),
+    trends.landed ? h("ul.rows", trends.latest.map(line)) : h("p.nothing", "Nothing has landed."),
+  );
+}
+
+function needed({ board, held, pool }) {
+  const line = ({ id, title, hold, reason }) =>
+    row(
+      id,
+      h(
+        "a.need",
+        { href: taskAddress(id) },
+        h("span.grow", h("b", title), h("span.quiet", `${hold}: ${reason ?? ""}`)),
+        h("span.button", NEEDS[hold] ?? "Look"),
+      ),
+    );
+  const open = BY_PROGRESS.some((state) => !["done", "held"].includes(state) && board.counts[state]);
+  const stuck =
+    (pool.daemon.paused && "Runs are paused.") ||
+    (pool.queue.problem && pool.queue.tasks.length && "The queue waits.") ||
+    (open && !pool.daemon.running && "There is work, but no daemon. Run `swarm up`.");
+  return answer(
+    "Needs you",
+    held || stuck ? "held.urgent" : "cancelled",
+    number(held),
+    held === 1 ? "task waits for you" : "tasks wait for you",
+    held > 0 && h("ul.rows", board.held.map(line)),
+    held > board.held.length && h("button.plain", { "data-click": "held" }, `Show all ${number(held)}`),
+    stuck ? h("p.stuck", withCode(stuck)) : !held && h("p.nothing", "Nothing waits for you."),
+  );
+}
+
+function cost({ board: { trends, budget_usd, daily_usd }, pool: { spend } }) {
+  const unknown = trends.runs > 0 && trends.unpriced_runs === trends.runs;
+  const of = (spent, cap) => dollars(spent) + (cap ? ` of ${dollars(cap)}` : "");
+  const roles = Object.entries(trends.roles).map(([role, usd]) => `${role} ${dollars(usd)}`);
+  const facts = [
+    ["Per landed task", trends.landed && !unknown ? dollars(trends.usd / trends.landed) : "–"],
+    ["Today", of(spend.today_usd, daily_usd)],
+    [budget_usd ? "Budget" : "All time", of(spend.usd, budget_usd)],
+    roles.length && ["By role", roles.join(" · ")],
+    trends.unpriced_runs && ["Not counted", `${count(trends.unpriced_runs, "run")} of unknown cost`],
+  ];
+  const spent = budget_usd && [spend.usd >= budget_usd ? "failed" : "working", spend.usd, of(spend.usd, budget_usd)];
+  return answer(
+    "Cost",
+    "working",
+    unknown ? "Unknown" : dollars(trends.usd),
+    `${PERIODS[query.period]}${count(trends.runs, "agent run")}`,
+    spent && bar([spent], budget_usd),
+    h("ul.rows", facts.filter(Boolean).map(([name, value]) => row(name, h("span.quiet", name), h("span.value", value)))),
+  );
+}
+
+function plots({ board: { trends }, pool, now }) {
+  const { start, score } = trends;
+  const period = { start, end: pool.workers.length || pool.queue.gates.length ? now : trends.end };
+  const share = ({ passed, failed }) => `${number(passed)} of ${number(passed + failed)}`;
+  const note = score && (score.builds ? `${share(score.visible)} pass` : "does not build");
+  return h(
+    "div.three",
+    plot({
+      ...period, name: "Landings", tone: "done", series: trends.landings, sum: true, least: 2, format: number,
+      empty: "Nothing landed in this period.",
+    }),
+    plot({
+      ...period, name: "Oracle pass rate", tone: "reviewing", series: trends.passing, second: trends.held_out, least: 1,
+      format: percent, note: score?.held_out ? `${note} · dashed: ${share(score.held_out)} held out` : note,
+      empty: "No oracle has scored the target.",
+    }),
+    plot({
+      ...period, name: "Spend", tone: "working", series: trends.spend, sum: true, least: 0.1, format: dollars,
+      empty: "No run reported a cost in this period.",
+    }),
+  );
+}
+
+function card(task, { board, pool, now }) {
+  const worker = pool.workers.find((each) => each.task === task.id);
+  const gate = pool.queue.gates.find((each) => each.tasks.includes(task.id));
+  const run = worker ? `${worker.role} ${span(now - worker.started)}` : gate && `gate ${span(now - gate.started)}`;
+  const detail = (worker && board.steps[task.id]) || task.reason;
+  return h(
+    "a.card",
+    { href: taskAddress(task.id), "data-key": `card ${task.id}` },
+    h("b", task.title),
+    h("span.meta", h("span.id.grow", task.id), h("span", run || (task.cost_usd ? dollars(task.cost_usd) : task.commit?.slice(0, 8)))),
+    detail && h("span.detail", detail),
+  );
+}
+
+function column({ state, count: total, tasks }, data) {
+  const rest = total - tasks.length;
+  return h(
+    `section.column.${state}`,
+    { "data-key": state, "aria-label": state },
+    h("h3", badge(state), h("span.quiet", number(total))),
+    tasks.map((task) => card(task, data)),
+    rest > 0 &&
+      (query.most < MOST
+        ? h("button.plain", { "data-click": "more" }, `${number(rest)} more`)
+        : h("p.quiet", `Search to find the other ${number(rest)}.`)),
+  );
+}
+
+function lane(states, data) {
+  const filled = states.map((state) => data.board.columns.find((each) => each.state === state)).filter(Boolean);
+  if (!filled.length) return h("div.lane.empty", h("h3", badge(states[0]), h("span.quiet", 0)));
+  return h("div.lane", filled.map((each) => column(each, data)));
+}
+
+function draw(data) {
+  const { columns } = data.board;
+  const choice = (period) =>
+    h("button", { "data-click": "period", value: period, "aria-pressed": String(period === query.period) }, period);
+  const search = { id: "search", type: "search", value: query.search, "data-input": "search", "aria-keyshortcuts": "/" };
+  return [
+    h("div.heading", h("h1", "Overview"), h("div.choices", { role: "group", "aria-label": "Period" }, Object.keys(PERIODS).map(choice))),
+    h("div.three", landed(data), needed(data), cost(data)),
+    plots(data),
+    h("div.heading", h("h2.large", "Tasks"), h("input", { ...search, placeholder: "Search id, title or state", "aria-label": "Search tasks" })),
+    columns.length
+      ? h("div.lanes", LANES.map((states) => lane(states, data)))
+      : h("p.nothing", query.search ? "No task matches." : "There are no tasks yet. Add one."),
+    data.pool.loops.length > 0 &&
+      h("section.panel", h("h2", "Goals and schedules"), h("ul.rows", data.pool.loops.map(({ id, text }) => row(id, h("span.id", id), h("span.value", text))))),
+  ];
+}
+
+export const boardView = {
+  name: "Board",
+  load: () => read("board", query),
+  draw,
+  on: {
+    period: (button) => (query.period = localStorage.period = button.value),
+    search: (input) => (query.search = input.value),
+    more: () => (query.most = Math.min(query.most * 5, MOST)),
+    held() {
+      const input = document.getElementById("search");
+      input.value = query.search = "held";
+      input.focus();
+    },
+  },
+};

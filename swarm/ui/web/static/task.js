@@ -1,0 +1,212 @@
+// A task's page: its text, criteria, runs, live log and diff.
+
+import { DECISIONS, decision } from "./decision.js";
+import { h } from "./dom.js";
+import { read } from "./server.js";
+import { badge, clock, count, dollars, number, span, taskLink, withCode } from "./words.js";
+
+const MOST_STEPS = 2000;
+const GOOD = /^(landed|approved|passed|handed|proposed|simplified|checked)/;
+const BAD = /^(rejected|failed|broke|crashed|timed out|conflict|no |faulty|machine fault|over budget)/;
+
+const panel = (name, note, ...body) =>
+  h("section.panel", { "data-key": name, "aria-label": name }, h("div.heading", h("h2", name), h("span.quiet", note)), body);
+const texts = (name, items, note) => items.some(Boolean) && panel(name, note, items.map((text) => h("p.text", text)));
+const codes = (items) => items.map((item) => [h("code", item), " "]);
+const links = (ids) => ids.map((id) => [taskLink(id), " "]);
+
+function facts(pairs) {
+  const shown = Object.entries(pairs).filter(([, value]) => value && value.length !== 0);
+  return h("dl.facts", shown.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+}
+
+/** Nothing that would run, or lift a guard, is ever shortened. */
+const rules = ({ paths, allow, verify }) => ({
+  Paths: codes(paths),
+  "May change protected files": codes(allow),
+  Verify: verify && h("code", Array.isArray(verify) ? JSON.stringify(verify) : verify),
+});
+
+function proposal({ document, tasks }) {
+  const proposed = (spec) =>
+    h(
+      "article.proposed",
+      h("h3", spec.title, " ", h("span.id.quiet", spec.id)),
+      spec.body && h("p.text", spec.body),
+      h("ul", spec.acceptance.map((criterion) => h("li", criterion))),
+      facts({ After: codes(spec.depends_on), ...rules(spec) }),
+    );
+  return panel("Proposal", count(tasks.length, "task"), document && h("p.text", document), tasks.map(proposed));
+}
+
+function judgement({ verdict, work, commit }) {
+  const earlier = !commit && verdict?.change !== work;
+  return verdict && `the reviewer ${verdict.approved ? "approved" : "rejected"} ${earlier ? "an earlier" : "this"} change`;
+}
+
+function criteria(task) {
+  const [asked, doers, verdict] = [task.spec.acceptance, task.criteria, task.verdict];
+  // An agent may reword a criterion. If it answered as many as were asked, their order tells which is which.
+  const accounts = [doers, verdict?.criteria ?? []].map((account) => {
+    const reworded = account.length === asked.length && account.some((each) => !asked.includes(each.criterion));
+    return new Map(account.map((each, index) => [reworded ? asked[index] : each.criterion, each]));
+  });
+  const all = [...new Set([...asked, ...accounts.flatMap((account) => [...account.keys()])])];
+  const mark = (each) => h("td", each ? badge(each.met ? "done" : "failed", each.met ? "met" : "not met") : h("span.quiet", "–"));
+  const row = (text) => {
+    const answers = accounts.filter((account) => account.size).map((account) => account.get(text));
+    return h("tr", h("td", text, h("div.quiet", answers.findLast((each) => each?.evidence)?.evidence)), answers.map(mark));
+  };
+  const judges = ["Doer", "Reviewer"].filter((_, index) => accounts[index].size);
+  const head = judges.length > 0 && h("thead", h("tr", ["Criterion", ...judges].map((name) => h("th", name))));
+  return all.length > 0 && panel("Criteria", judgement(task), h("table", head, h("tbody", all.map(row))));
+}
+
+function runs(task, chosen) {
+  const row = ({ role, result, detail, started, seconds, usage }, index) => {
+    const tone = result === "running" ? "working" : GOOD.test(result) ? "done" : BAD.test(result) ? "failed" : "cancelled";
+    const cost = usage && (usage.cost_usd === null ? "cost unknown" : dollars(usage.cost_usd));
+    return h(
+      "button.run",
+      { "data-click": "run", value: index + 1, "aria-pressed": String(index + 1 === chosen) },
+      h("span", h("b", `${index + 1}. ${role}`), " ", badge(tone, result)),
+      h("span.quiet", [clock(started), span(seconds), cost].filter(Boolean).join(" · ")),
+      detail && h("span.detail", detail),
+    );
+  };
+  return panel("Runs", "", task.runs.length ? task.runs.map(row) : h("p.nothing", "It has had no run yet."));
+}
+
+function logPanel(log, run) {
+  const note = [`run ${log.number}, ${run.role}`, !log.over && "live", log.first && `without its first ${number(log.first)} lines`];
+  const none = log.missing ? "This run has no log on this machine." : "No output.";
+  return panel(
+    "Log",
+    note.filter(Boolean).join(" · "),
+    run.detail && h("p.text", run.detail),
+    h("pre.log", { id: "log", tabindex: 0, "data-key": log.key }, log.steps.join("\n") || h("span.quiet", none)),
+  );
+}
+
+function patch(text) {
+  const file = (part) => {
+    const lines = part.replace(/\r?\n$/, "").split(/\r?\n/);
+    const start = lines.findIndex((line) => line.startsWith("@@"));
+    const [head, body] = start < 0 ? [lines, []] : [lines.slice(0, start), lines.slice(start)];
+    const kind = (line) => ({ "+": ".added", "-": ".removed", "@": ".hunk" })[line[0]] ?? "";
+    const total = (sign) => body.filter((line) => line[0] === sign).length;
+    const name = head[0].replace("diff --git ", "").replace(/^a\/(.*) b\/\1$/, "$1");
+    const notes = head.slice(1).filter((line) => !/^(index|---|\+\+\+) /.test(line));
+    return h(
+      "details.file",
+      { open: true },
+      h("summary", h("code", name), " ", h("span.plus", `+${total("+")}`), " ", h("span.minus", `−${total("-")}`)),
+      h("pre", { tabindex: 0 }, h("code", notes.map((line) => h("span.hunk", line)), body.map((line) => h(`span${kind(line)}`, line)))),
+    );
+  };
+  return text.split(/(?<=\n)(?=diff --git )/).map(file);
+}
+
+export function taskView(id, decide) {
+  let change = { name: "" };
+  let log = {};
+  let chosen, pinned, latest, problem, following;
+
+  async function readLog(task) {
+    const number = Math.min(chosen ?? Infinity, task.runs.length);
+    if (!number) return {};
+    const key = `${number} ${task.runs[number - 1].log}`;
+    const old = log.key === key ? log : { first: 0, steps: [] };
+    if (old.over) return old;
+    const known = old.first + old.steps.length;
+    const news = await read("log", { id, run: number, known });
+    const steps = [...(news.first === known ? old.steps : []), ...news.steps].slice(-MOST_STEPS);
+    return { ...news, key, number, steps, first: news.first + news.steps.length - steps.length };
+  }
+
+  async function load() {
+    const data = await read("task", { id, change: change.name });
+    return { ...data, log: await readLog(data.page.task) };
+  }
+
+  function diffPanel({ diff, change: name, diff_problem }) {
+    const fresh = diff && (name !== change.name || !name);
+    if (fresh) change = { name, diff, problem: diff_problem };
+    const { commit, landed, patch: text } = change.diff;
+    const body = () => (text ? patch(text) : h("p.nothing", commit ? "It changes nothing." : "It has no change yet."));
+    return panel(
+      "Diff",
+      commit && `${landed ? "landed as" : "saved work"} ${commit.slice(0, 8)}`,
+      change.problem && h("p.alert.failed", withCode(change.problem)),
+      h("div", { "data-key": change.name, "data-fixed": true }, fresh && body()),
+    );
+  }
+
+  function draw({ page, remedy, log: steps }) {
+    const { task } = page;
+    const { spec, verdict } = task;
+    const box = document.getElementById("log");
+    following = !box || steps.key !== log.key || box.scrollTop + box.clientHeight >= box.scrollHeight - 8;
+    log = steps;
+    // The page updates by itself, so a newer change must not slip under a click that was meant for the one before.
+    const asks = DECISIONS.includes(task.hold);
+    const sudden = asks && !pinned && Boolean(latest);
+    latest = page.seen;
+    if (asks) pinned ??= latest;
+    const evidence = [log.key && logPanel(log, task.runs[log.number - 1]), !task.proposal && diffPanel(page)];
+    const about = facts({
+      Id: h("span.id", task.id),
+      Cost: task.cost_usd !== null && dollars(task.cost_usd),
+      "Attempts used": task.attempts,
+      Priority: String(spec.priority),
+      "Depends on": links(task.depends_on),
+      "Needed by": links(page.dependants),
+      File: spec.file && h("code", spec.file),
+      ...rules(spec),
+    });
+    return [
+      h("div.heading.start", h("h1", task.title), badge(task.state), !task.hold && h("span.quiet", task.reason)),
+      about,
+      h(
+        "div.sides",
+        h(
+          "div",
+          task.state !== "done" && decision(task, { remedy, problem, sudden, outdated: asks && pinned !== latest }),
+          texts("Task", [spec.body]),
+          criteria(task),
+          texts("Summary", [task.summary]),
+          texts("Findings", verdict?.findings ?? [], judgement(task)),
+          texts("Feedback for the next run", task.feedback.filter((text) => !verdict?.findings.includes(text))),
+          texts("Answers and notes", task.answers),
+          runs(task, log.number),
+        ),
+        h("div", task.proposal && proposal(task.proposal), task.hold === "approval" ? evidence.reverse() : evidence),
+      ),
+    ];
+  }
+
+  function drawn() {
+    const box = document.getElementById("log");
+    if (box && following) box.scrollTop = box.scrollHeight;
+  }
+
+  const on = {
+    run(button) {
+      chosen = button.nextElementSibling ? Number(button.value) : undefined; // The last one follows new runs.
+      document.getElementById("log")?.scrollIntoView({ block: "nearest" });
+    },
+    current: () => (pinned = latest),
+    option({ form, value }) {
+      form.elements.text.value = `${form.elements.text.value}\n${value}`.trim();
+    },
+    async decide(form, { submitter: { value: action } }) {
+      if (action === "cancel" && !confirm("Cancel this task? A run that is under way stops, and its work is saved.")) return;
+      const seen = ["approve", "reject", "answer"].includes(action) ? { seen: pinned } : {};
+      problem = await decide({ action, id, text: form.elements.text?.value ?? "", ...seen });
+      if (problem) return;
+      form.reset();
+      if (seen.seen) pinned = undefined;
+    },
+  };
+  return { title: `${id} ·`, load, draw, drawn, on };
+}
