@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from swarm.cli.options import Json, TaskId
+from swarm.cli.options import Json, TaskId, task_ids
 
 if TYPE_CHECKING:
     from swarm.control.project import Project
@@ -67,7 +67,9 @@ def answer(id: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> 
 
 @app.command()
 def lessons(
-    remove: Annotated[str | None, typer.Option(metavar="ID", help="Remove the lesson from this task.")] = None,
+    remove: Annotated[
+        str | None, typer.Option(metavar="ID", help="Remove the lesson from this task.", autocompletion=task_ids)
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List what landed tasks have taught later doers."""

@@ -14,6 +14,7 @@ from itertools import pairwise
 # The share of a round that a run must save. It falls as the queue grows, since then many changes gain from it.
 WORTH_A_RUN = 0.3
 WORTH_AT_LEAST = 0.002
+RUN_COST = 0.05  # In rounds.
 
 
 @lru_cache(maxsize=4096)
@@ -72,7 +73,11 @@ class Line:
     def _cuts(self, low: int, high: int | None) -> dict[int, float]:
         last = self._limit(low) if high is None else min(self._limit(low), high - 1)
         whole = self._rounds(low, high)
-        return {i: whole - self._rounds(low, i) - self._rounds(i, high) for i in range(low + 1, last + 1)}
+        saves = {i: whole - self._rounds(low, i) - self._rounds(i, high) for i in range(low + 1, last + 1)}
+        if high is not None:
+            return saves
+        # What a new batch leaves untried needs further runs, which are not free either.
+        return {i: rounds - RUN_COST * self._passes[i] * (last - i) / self.batch for i, rounds in saves.items()}
 
     def _best(self, cuts: Collection[int]) -> tuple[float, int]:
         """The next cut, after what it saves. It is 0 if there is no place for one."""

@@ -60,7 +60,7 @@ class Evidence:
 
     def risk(self, suspects: int = 0) -> float:
         """That a change is bad, if these suspects are."""
-        return min(max((self.bad + suspects) / (self.judged + suspects), 0.002), 0.9)
+        return min(max((self.bad + suspects) / (self.judged + suspects), 0.0002), 0.9)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,9 @@ def run_demo(folder: Path | None, workers: int | None, agent: Mapping[str, str])
 def _run(folder: Path, workers: int | None, agent: Mapping[str, str]) -> int:
     say(*(fill(notice, 79) for notice in create(folder, cc=shutil.which("cc") is not None, agent=agent).notices), "")
     repo = Repository.create(folder, "Start a C compiler")
-    code = attend(repo, Options(workers, until_done=True), advise=False)
+    code = attend(
+        repo, Options(workers, until_done=True), advise=False, about="" if agent else "The agents are scripts."
+    )
     if code == 0:
         say("", "swarm oracle status", *table(scores(Project(repo))))
     return code

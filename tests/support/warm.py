@@ -7,10 +7,14 @@ import pkgutil
 import swarm
 from swarm.core.model import Model
 
+_HEAVY = ("swarm.ui.mcp_server", "swarm.ui.web")
+
 for name in ("anyio._backends._asyncio", "filelock", "typer._adapters", "yaml"):
     importlib.import_module(name)
 for module in pkgutil.walk_packages(swarm.__path__, "swarm."):
-    if module.name.startswith(("swarm.cli", "swarm.control", "swarm.ui", "swarm.oracle.ratchet")):
+    if module.name.startswith(
+        ("swarm.cli", "swarm.control", "swarm.ui", "swarm.oracle.ratchet")
+    ) and not module.name.startswith(_HEAVY):
         importlib.import_module(module.name)
 
 

@@ -62,6 +62,7 @@ def main(pause: float) -> None:
     solution, edits = SOLUTIONS / name, read_edits(SOLUTIONS / f"{name}.toml")
     if not solution.is_dir() and not edits:
         sys.exit(f"This agent is a script, and has no change prepared for the task '{task['id']}'.")
+    print(f"Replaying the change prepared for {name}", flush=True)
     time.sleep(pause)
 
     notes = ["A script replayed this change."]
