@@ -47,6 +47,9 @@ class Project:
                 if repo.refs.get(SharedLedger.ref):
                     raise  # Without the config, it is not known where the ledger is.
                 self.config_problem = problem
+            if daemon and (read := self.config) and read.remote != daemon.remote:
+                # The file was edited under a daemon, and what it runs on is what counts.
+                self.config = read.but(repo=read.repo.but(remote=daemon.remote), forge=None)
         self.ledger = ledger or open_ledger(repo, self.config)
 
     @classmethod

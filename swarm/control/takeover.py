@@ -49,8 +49,7 @@ def take_over(project: Project, id: str) -> Desk:
     project.decide(partial(decisions.take_over, id=id))
     task = _once_saved(project, site, id)
     tree, context = _folder(project, task) / "tree", _folder(project, task) / "TASK.md"
-    if not context.exists() or not tree.exists():
-        _lay_out(project, site, task, tree, context)
+    _lay_out(project, site, task, tree, context)
     doer, setup = site.config.roles.doer, site.config.workers.setup
     words = runtime(doer.runtime).conversation(doer)
     opening = f' && {shlex.join(words)} "$(cat ../{context.name})"' if words else ""
@@ -75,14 +74,17 @@ def _once_saved(project: Project, site: Site, id: str) -> Task:
 def _lay_out(project: Project, site: Site, task: Task, tree: Path, context: Path) -> None:
     repo, tip = site.repo, site.target.tip()
     merged = changes.merge(repo, tip, task.work) if task.work else None
-    files.renew(tree.parent)
-    tree.with_name(CHECKOUT).symlink_to(repo.root)
-    worktree.lend_out(repo, tree, tip, merged.tree if merged else tip)
-    for name in site.copied:
-        if not (tree / name).exists():
-            files.copy_into(repo.root / name, tree, name)
-    values = prompts.for_doer(project.ledger.read(), task, site.config, merged.conflicts if merged else ())
-    files.write_whole(context, prompts.render(template("takeover"), values))
+    if not tree.exists():
+        tree.parent.mkdir(parents=True, exist_ok=True)
+        worktree.lend_out(repo, tree, tip, merged.tree if merged else tip)
+        for name in site.copied:
+            if not (tree / name).exists():
+                files.copy_into(repo.root / name, tree, name)
+    if not tree.with_name(CHECKOUT).is_symlink():
+        tree.with_name(CHECKOUT).symlink_to(repo.root)
+    if not context.exists():
+        values = prompts.for_doer(project.ledger.read(), task, site.config, merged.conflicts if merged else ())
+        files.write_whole(context, prompts.render(template("takeover"), values))
 
 
 def hand_back(project: Project, id: str, summary: str) -> list[str]:

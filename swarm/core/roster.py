@@ -22,7 +22,6 @@ def rules(config: Config, branch: str) -> str:
 
 
 def join(state: State, daemon: Registration) -> None:
-    """Also for one that was given up for dead, and has woken."""
     if daemon.owner not in state.daemons:
         state.daemons[daemon.owner] = daemon
 
@@ -35,6 +34,9 @@ def leave(state: State, owner: str) -> None:
 
 
 def renew(state: State, daemon: Registration, now: float, write_s: float) -> None:
+    """Also for one that was given up for dead, and has woken."""
+    if daemon.owner not in state.daemons and state.meta.rules not in (None, daemon.rules):
+        raise SwarmError("while this daemon was silent, another started with other rules", "Start it again with those.")
     join(state, daemon)
     state.daemons[daemon.owner] = state.daemons[daemon.owner].but(renewed=now, write_s=round(write_s, 2))
     leases.renew(state, daemon.owner)

@@ -39,6 +39,7 @@ class Loop(Model):
 class Meta(Model):
     version: int = FORMAT
     target: str | None = None  # Of the latest daemon.
+    rules: str | None = None  # Likewise.
     first_target: str | None = None  # The default, where the config names none.
     since: dict[str, str] = Field(default_factory=dict)  # Where each target was when swarm first worked on it.
     files: str | None = None  # The stamp of a tasks folder that agrees with the ledger in every way.

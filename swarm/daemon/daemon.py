@@ -50,7 +50,7 @@ class Daemon:
         repo.check_version()
         self.config = options.load(repo)
         self.ledger = open_ledger(repo, self.config, tell)
-        self._presence = Presence(repo.common_dir, options.config_path(repo))
+        self._presence = Presence(repo.common_dir, options.config_path(repo), self.config.remote)
         self._owner = f"{seat(repo.common_dir)}{os.getpid()}:{uuid.uuid4().hex[:8]}"
         self.problems: tuple[str, ...] = ()
         self.scope = Scope()
@@ -86,6 +86,9 @@ class Daemon:
 
     def _prepare(self) -> None:
         if self._repo.remote:
+            from swarm.control.secrets import known_secrets
+
+            self.ledger.mask = known_secrets(self._repo, self.config)
             self._repo.remote.fetch()
         site = self._site = self._options.site(self._repo, self.config, self.ledger.read())
         site.home.logs.mkdir(parents=True, exist_ok=True)
@@ -116,8 +119,9 @@ class Daemon:
             background.start_soon(self._housekeeper.run)
             await ledger.refresh()
             await joining.agree(ledger, self._registration, self._stop, self._tell)
-            async with extensions.attached(site, ledger, self._owner, self._tell):
-                await self._work(await self._start_up())
+            if not self._stop.is_set():
+                async with extensions.attached(site, ledger, self._owner, self._tell):
+                    await self._work(await self._start_up())
             background.cancel_scope.cancel()
 
     async def _start_up(self) -> GateRuns:
@@ -182,7 +186,9 @@ class Daemon:
         meta, branch, now = state.meta, self._site.branch, time.time()
         own = pulls.protected_of(branch) if self.config.lands == "pull_request" else branch
         first = meta.first_target or (None if self._options.target else own)
-        state.meta = meta.but(target=branch, first_target=first, since={branch: tip, **meta.since})
+        state.meta = meta.but(
+            target=branch, rules=self._registration.rules, first_target=first, since={branch: tip, **meta.since}
+        )
         roster.join(state, self._registration)
         roster.lead(state, self._owner)
         pauses.restart(state, now, {pauses.agent_name(agent) for _, agent in self.config.roles.agents()})

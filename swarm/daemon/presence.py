@@ -20,6 +20,7 @@ class Daemon:
     host: str
     ready: bool
     config: str
+    remote: str | None = None
 
 
 def seat(git_dir: Path) -> str:
@@ -47,15 +48,15 @@ def find(git_dir: Path) -> Daemon | None:
 
 
 class Presence:
-    def __init__(self, git_dir: Path, config: Path) -> None:
-        self._path, self._config = _card(git_dir), config
+    def __init__(self, git_dir: Path, config: Path, remote: str | None) -> None:
+        self._path, self._config, self._remote = _card(git_dir), config, remote
         self._card: IO[str] | None = None
 
     def announce(self, ready: bool) -> None:
         draft = self._path.with_suffix(".new")
         card = draft.open("w")
         fcntl.flock(card, fcntl.LOCK_EX)
-        json.dump(asdict(Daemon(os.getpid(), socket.gethostname(), ready, str(self._config))), card)
+        json.dump(asdict(Daemon(os.getpid(), socket.gethostname(), ready, str(self._config), self._remote)), card)
         card.flush()
         draft.replace(self._path)
         self.withdraw()

@@ -13,7 +13,8 @@ from swarm.git.refs import NAMESPACE, Refs
 from swarm.process.short import Completed
 
 MIRROR = f"{NAMESPACE}remote/"
-TIMEOUT = 300
+SHORTEST_WAIT, LONGEST_WAIT = 30, 480
+_SAME_RACES = 5  # A lock that is in the way this often is one that a crash left.
 _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _FETCH = ("--quiet", "--prune", "--no-prune-tags", "--no-tags", "--refmap=", "--no-write-fetch-head")
 _PUSH = ("--porcelain", "--atomic", "--no-verify", "--no-follow-tags", "--no-signed")
@@ -60,6 +61,8 @@ class Remote:
         # Each is fetched as a prefix, since a plain name that the remote lacks would fail the whole fetch.
         self._watched = {f"{NAMESPACE}ledger", f"{NAMESPACE}work/", *([f"refs/heads/{branch}"] if branch else [])}
         self._fetched = -float("inf")
+        self._patience = SHORTEST_WAIT
+        self._races: list[str] = []  # What git said of the latest lost pushes.
         self.refusals: dict[str, str] = {}  # Why a branch may not move to each commit.
 
     @property
@@ -88,7 +91,7 @@ class Remote:
         specs = [f"+{ref}*:{mirrored(ref)}*" for ref in outermost]
         git = self._git.but(*settings("core.logAllRefUpdates=false", "fetch.writeCommitGraph=false"))
         with self._alone():
-            done = git.attempt("fetch", *_FETCH, "--no-recurse-submodules", "--", self.name, *specs, timeout=TIMEOUT)
+            done = self._call(git, "fetch", *_FETCH, "--no-recurse-submodules", "--", self.name, *specs)
             if done.code:
                 self._clear_locks()
                 raise self._unanswered("fetch from", done)
@@ -100,25 +103,37 @@ class Remote:
         specs = [f"{each.new or ''}:{each.ref}" for each in updates]
         asked = ("push", *_PUSH, "--recurse-submodules=no", *leases, "--", self.name, *specs)
         with self._alone():
-            done = self._git.attempt(*asked, timeout=TIMEOUT)
+            done = self._call(self._git, *asked)
             if done.code == 0:
                 for each in updates:
                     if each.new:
                         self._refs.set(mirrored(each.ref), each.new)
+                self._races = []
                 return True
         # "[remote failure]" is git's word for an answer that did not come.
         reasons = re.findall(r"(?m)^!\t.*\t\[(?:remote )?rejected\] \((.*)\)$", done.out.decode(errors="replace"))
         if not reasons:
             raise self._unanswered("push to", done)
-        if _RACE.search(" ".join((*reasons, done.err))):
+        self._races = [*self._races[1 - _SAME_RACES :], _words(done)]
+        stuck = _words(done) and self._races.count(_words(done)) == _SAME_RACES
+        if _RACE.search(" ".join((*reasons, done.err))) and not stuck:
             return False
         reason = next((each for each in reasons if not each.startswith("atomic")), reasons[0])
         raise Refused(f"{one_line(reason)}. {_words(done)}".strip())
 
+    def _call(self, git: Git, *args: str) -> Completed:
+        """A dead line is soon given up. What was only slow gets longer each time, until one goes through."""
+        began, done = time.monotonic(), git.attempt(*args, timeout=self._patience)
+        if time.monotonic() - began >= self._patience:
+            self._patience = min(2 * self._patience, LONGEST_WAIT)
+        elif args[0] == "push" and done.code == 0:
+            self._patience = SHORTEST_WAIT
+        return done
+
     def _upload_large_files(self, commits: Sequence[str]) -> None:
         """Git LFS does that in a hook, and swarm runs none."""
         if commits and (self._common_dir / "lfs/objects").is_dir():
-            done = self._git.attempt("lfs", "push", self.name, *commits, timeout=10 * TIMEOUT)
+            done = self._git.attempt("lfs", "push", self.name, *commits, timeout=3600)
             if done.code:
                 raise self._unanswered("upload LFS files to", done)
 

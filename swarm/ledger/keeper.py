@@ -31,6 +31,7 @@ async def keep(ledger: LiveLedger, daemon: Registration, shared: bool) -> None:
         if faults != ledger.faults:
             first_seen, faults = {}, ledger.faults  # Perhaps nobody could renew.
         now, state = anyio.current_time(), ledger.state
+        daemon = state.daemons.get(daemon.owner, daemon)  # As a person has scaled or drained it, should it expire.
         held: list[Lease | Registration] = [*state.locks.values(), *state.daemons.values()]
         first_seen = {each: first_seen.get(each, now) for each in held if each.owner != daemon.owner}
         if silent := [each for each, since in first_seen.items() if now - since > each.ttl_s]:

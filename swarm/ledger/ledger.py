@@ -27,6 +27,7 @@ class Ledger:
         self._repo, self._listener = repo, listener
         self.version = Version()
         self.commits = 0
+        self.mask: Callable[[str], str] = str  # Takes secrets out of what goes to a remote.
         self.write_s = 0.0  # How long a write to a remote usually takes.
         self.outdated: str | None = None  # Why `read` may not have given the newest state.
         # Without it, two writers with one edit in one second would make one commit, and both would win the swap.

@@ -1,10 +1,12 @@
 """The ledger on a shared remote. One atomic push carries a new commit, and the work and the landing that it records."""
 
+import socket
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
+from swarm.core import sharing
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
 from swarm.core.job import work_ref
@@ -20,6 +22,12 @@ from swarm.ledger.ledger import MOST_SWAPS, Ledger, T
 def open_ledger(repo: Repository, config: Config | None, listener: Callable[[Event], None] = lambda _: None) -> Ledger:
     if config:
         repo.follow(config)
+    if config and not repo.remote and repo.refs.get(SharedLedger.ref):
+        raise SwarmError(
+            "this clone has used a shared remote, and the config no longer names one in repo.remote",
+            f"Put that back. Or, to go on alone: `git pull && git update-ref {REF} {SharedLedger.ref} && "
+            f"git update-ref -d {SharedLedger.ref}`.",
+        )
     return SharedLedger(repo, repo.remote, listener) if repo.remote else Ledger(repo, listener)
 
 
@@ -42,6 +50,7 @@ class SharedLedger(Ledger):
         self._doubts: list[_Doubt] = []
         self._head: str | None = None  # The remote's. Until it has one, this clone's own ledger is the start.
         self._cut = False
+        self._refused: dict[str, str] = {}  # Why, by the commit of saved work.
 
     def read(self) -> State:
         if self._remote.is_stale and time.monotonic() >= self._retry_at:
@@ -54,6 +63,14 @@ class SharedLedger(Ledger):
 
     def update(self, decide: Callable[[State], T]) -> T:
         self._doubts = [doubt for doubt in self._doubts if doubt.decide is decide]
+        try:
+            return self._update(decide)
+        except Unanswered as fault:
+            if not self._doubts:
+                raise
+            raise Unanswered(f"{fault.problem} The last push may have arrived all the same.", fault.fix) from None
+
+    def _update(self, decide: Callable[[State], T]) -> T:
         fresh, asked_again = bool(self._remote.is_stale or self._doubts), False
         for _ in range(MOST_SWAPS):
             began = time.monotonic()
@@ -62,7 +79,10 @@ class SharedLedger(Ledger):
             old = self._known()
             if arrived := self._arrived():
                 return cast(T, arrived.result)
-            result, new = decide(state := old.fork()), self._draft(state, None if self._cut else self.version.commit)
+            result = decide(state := old.fork())
+            sharing.hold_refused(state, self._refused)
+            sharing.mask_output(state, self.mask)
+            new = self._draft(state, None if self._cut else self.version.commit)
             if new.commit and not fresh and len(old.daemons) > 1:
                 fresh = True  # Other daemons have probably written since.
                 continue
@@ -95,7 +115,21 @@ class SharedLedger(Ledger):
 
     def _known(self) -> State:
         self._head = self._remote.get(REF)
-        return self._load(self._head or self.version.commit or self._repo.refs.get(REF))
+        own = self._repo.refs.get(REF)
+        if own and self._head:
+            self._retire(own, self._head)
+        return self._load(self._head or self.version.commit or own)
+
+    def _retire(self, own: str, head: str) -> None:
+        """A clone's own ledger goes once the remote has it, and is never passed over in silence."""
+        if not self._repo.contains(head, own):
+            name = self._remote.name
+            raise SwarmError(
+                f"this clone has a ledger of its own, and {name} has another",
+                f"To drop this one: `git update-ref -d {REF}`. To put it in the place of that one: "
+                f"`git push --force {name} {REF} 'refs/swarm/work/*'`.",
+            )
+        self._repo.refs.delete([REF])
 
     def _arrived(self) -> _Doubt | None:
         """Even one that was missing at the last look may have been on its way."""
@@ -109,14 +143,17 @@ class SharedLedger(Ledger):
     def _push(self, old: State, new: Version, began: float) -> bool:
         receipts = (receipt for commit, receipt in new.state.receipts.items() if commit not in old.receipts)
         moves = [Update(f"refs/heads/{each.branch}", each.gated.commit, each.base) for each in receipts]
-        work = self._work(old if self._head else State(), new.state)
+        work = [each for each in self._work(old if self._head else State(), new.state) if each.new not in self._refused]
         try:
             pushed = self._remote.push([Update(REF, new.commit, self._head or ""), *work, *moves])
         except Refused as refusal:
+            if self._find_refused(work):
+                return False
             if not moves:
+                self._refused = {}  # It refuses everything, which says nothing about any work.
                 raise SwarmError(
                     f"{self._remote.name} refuses swarm's refs: {refusal}",
-                    "Get the right to push to refs/swarm/ there, or take repo.remote out of swarm.toml.",
+                    "Get the right to push to refs/swarm/ there.",
                 ) from None
             # The landing's decision sees this when it runs again, and the others in its commit go through.
             self._remote.refusals |= {str(move.new): str(refusal) for move in moves}
@@ -125,6 +162,17 @@ class SharedLedger(Ledger):
             took = time.monotonic() - began
             self.write_s, self._wrote_at, self._cut = 0.9 * (self.write_s or took) + 0.1 * took, began, False
         return pushed
+
+    def _find_refused(self, work: list[Update]) -> bool:
+        """Work that arrives ahead of its record does no harm, so each can be tried alone."""
+        before = len(self._refused)
+        for each in (each for each in work if each.new):
+            try:
+                self._remote.push([each])
+            except Refused as refusal:
+                where = f"so it is only in the clone on {socket.gethostname()}"
+                self._refused[str(each.new)] = f"{self._remote.name} refuses the saved work, {where}: {refusal}"
+        return len(self._refused) > before
 
     def _work(self, old: State, new: State) -> Iterator[Update]:
         for id, task in new.tasks.items():

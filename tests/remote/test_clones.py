@@ -1,7 +1,9 @@
 """One daemon, and people in other clones."""
 
 import http.server
+import re
 import shutil
+import subprocess
 import threading
 
 import pytest
@@ -170,3 +172,56 @@ def test_large_files_reach_the_remote_with_their_commits(team):
     vm.run()
     assert "git-lfs" in team.git("show", "main:a.txt")
     assert [path.read_text() for path in (team.bare / "lfs/objects").rglob("*") if path.is_file()] == ["a\n"]
+
+
+def test_work_that_the_remote_refuses_holds_only_its_own_task(team):
+    vm = team.configure(f"{WRITE}; if [ $SWARM_TASK$N = a1 ]; then touch huge; else rm -f huge; fi")
+    team.hook("""while read -r _ new _; do ! git cat-file -e "$new:huge" || { echo 'too large'; exit 1; }; done""")
+    vm.add("a", "b")
+    vm.run(code=1)
+    assert team.landed() == ["b"] and "too large" in vm.tasks()["a"]["reason"]
+    vm.swarm("task", "retry", "a")
+    vm.run()
+    assert team.landed() == ["b", "a"] and "too large" in vm.prompt("a", 2)
+
+
+def test_a_secret_in_a_gates_output_does_not_reach_the_remote(team):
+    vm = team.configure(gate="[ ! -e a.txt ] || { cat .env; false; }", tables={"workers": {"copy": [".env"]}})
+    vm.write({".env": "DB_PASSWORD=hunter2hunter2\n"})
+    vm.add("a")
+    vm.run(code=1)
+    history = team.git("log", "-p", "refs/swarm/ledger")
+    assert "gate.command exited" in history and "hunter2" not in history
+
+
+def test_a_lock_that_a_crash_left_on_the_server_is_named(team):
+    vm = team.configure()
+    (team.bare / "refs/heads/main.lock").touch()
+    vm.add("a")
+    assert "main.lock" in vm.run(code=1)
+
+
+def test_no_ledger_is_dropped_in_silence_when_the_remote_is_set_or_unset(team):
+    vm = team.first
+    vm.configure()
+    vm.add("a")
+    daemon = vm.start(n=1)
+    wait_for(vm.landed, "a landing in the clone")
+    team.configure()
+    vm.swarm("pause")
+    assert team.git("for-each-ref", "refs/swarm/") == "", "commands follow the daemon that runs"
+    vm.swarm("down")
+    vm.finish(daemon, 143)
+    laptop = team.clone("laptop")
+    laptop.swarm("task", "add", "Too early")
+    vm.git("branch", "--set-upstream-to", "origin/main")
+
+    def follow_advice(start):
+        advice = re.search(f"`({start}[^`]*)`", vm.swarm("status", code=2))[1]
+        subprocess.run(advice, shell=True, cwd=vm.path, env=vm.env, check=True)
+
+    follow_advice("git push")
+    assert vm.status()["daemon"]["paused"] and laptop.states()["a"] == "done"
+    vm.configure()
+    follow_advice("git pull")
+    assert vm.status()["daemon"]["paused"]

@@ -79,3 +79,15 @@ def test_a_drained_daemon_hands_its_review_and_the_queue_to_the_other(team):
     one.finish(down)
     two.finish(second)
     assert one.lines("by") == ["two"] and team.landed() == one.runs() == ["a"]
+
+
+def test_a_daemon_that_slept_through_a_change_of_the_gate_stops(team):
+    one = team.configure(lease="2s")
+    first = one.start()
+    one.wait_until_said("landing on main")
+    two = team.clone("two")
+    two.write({"swarm.toml": (two.path / "swarm.toml").read_text().replace("[gate]", '[gate]\ncheck = "true"')})
+    with one.asleep(first):
+        two.run()
+    one.finish(first, 2)
+    assert "other rules" in one.output()

@@ -95,6 +95,7 @@ def test_a_person_takes_a_running_task_over_and_their_result_is_reviewed_and_gat
     repo.git("-C", str(tree), "commit", "-qm", "Finish by hand")
     (tree / "loose").write_text("mine\n")
     (tree / "swarm.toml").write_text("")
+    Path(desk["context"]).unlink()
     assert repo.json("takeover", "a") == desk and "No task" in repo.swarm("task", "retry", "--all-held")
     assert "swarm.toml" in repo.swarm("handback", "a", code=2, cwd=tree)
     repo.git("-C", str(tree), "restore", "swarm.toml")
