@@ -2,8 +2,10 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar, cast
 
 from swarm.control.project import Picture, Project
 from swarm.control.status import Overview, TaskStatus, overview
@@ -12,7 +14,9 @@ from swarm.control.trends import Trends, trends
 from swarm.core.config import CONFIG_FILE
 from swarm.core.standing import Status
 from swarm.core.state import State
+from swarm.core.task import Hold
 
+T = TypeVar("T")
 FRESH_S = 1.0
 STALEST_S = 5.0
 MOST_HELD = 5
@@ -34,6 +38,13 @@ class Look:
     project: Project
     state: State
     overview: Overview
+    _derived: dict[Hashable, object] = field(default_factory=dict)
+
+    def once(self, derive: Callable[..., T], *args: Hashable) -> T:
+        """`derive(look, *args)`, worked out once for all the pages that ask."""
+        if (derive, args) not in self._derived:
+            self._derived[derive, args] = derive(self, *args)
+        return cast(T, self._derived[derive, args])
 
 
 @dataclass
@@ -82,17 +93,16 @@ class Watch:
 
     def board(self, period: float | None, search: str, most: int) -> Board:
         look = self.look()
-        tasks, limits, leases = look.overview.tasks, look.project.limits, look.state.locks.values()
-        logs = look.project.home.logs
+        logs, limits, leases = look.project.home.logs, look.project.limits, look.state.locks.values()
         self._steps = {
             each.log: self._steps.get(each.log) or LatestStep(logs / each.log, each.runtime)
             for each in leases
             if is_log(look.project, logs / each.log)
         }
         return Board(
-            counts=Counter(task.state for task in tasks),
-            held=sorted((task for task in tasks if task.hold), key=lambda task: task.hold == "dependency")[:MOST_HELD],
-            columns=_columns(look, search, most),
+            counts=look.once(_counts),
+            held=look.once(held)[:MOST_HELD],
+            columns=look.once(_columns, search, most),
             steps={each.task: self._steps[each.log].read() for each in leases if each.log in self._steps},
             trends=self._trends_of(look, period),
             budget_usd=limits.budget_usd,
@@ -115,6 +125,15 @@ class Watch:
 def is_log(project: Project, path: Path) -> bool:
     """On a shared remote, others write the ledger that names it."""
     return path.resolve().is_relative_to(project.home.logs.resolve())
+
+
+def held(look: Look) -> list[TaskStatus]:
+    """Those that are held only because of another come last."""
+    return sorted((task for task in look.overview.tasks if task.hold), key=lambda task: task.hold is Hold.DEPENDENCY)
+
+
+def _counts(look: Look) -> Counter[Status]:
+    return Counter(task.state for task in look.overview.tasks)
 
 
 def _columns(look: Look, search: str, most: int) -> list[Column]:

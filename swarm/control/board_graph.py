@@ -6,6 +6,7 @@ from itertools import chain, islice
 from swarm.control.board import Look
 from swarm.core import graph
 from swarm.core.standing import Status
+from swarm.core.task import Spec, Task
 
 MOST_NODES = 300
 MOST_UNLINKED = 60
@@ -28,12 +29,16 @@ class Drawing:
     left_out: int
 
 
+def _with_found_needs(task: Task) -> Spec:
+    return task.spec.but(depends_on=task.prerequisites) if task.needs else task.spec
+
+
 def drawing(look: Look, finished: bool) -> Drawing:
     """Where there are too many, open tasks come before finished ones, and early waves before late ones."""
     tasks = look.state.tasks
     wanted = {task.id: task for task in look.overview.tasks if finished or not tasks[task.id].finished}
     linked = {end for id in wanted for needed in wanted[id].depends_on if needed in wanted for end in (id, needed)}
-    specs = {id: tasks[id].spec.but(depends_on=task.depends_on) for id, task in wanted.items() if id in linked}
+    specs = {id: _with_found_needs(tasks[id]) for id in wanted if id in linked}
     path = graph.critical_path({id: spec for id, spec in specs.items() if not tasks[id].finished})
     ordered = sorted(chain.from_iterable(graph.waves(specs)), key=lambda id: tasks[id].finished)
     # Each comes with what it depends on, or a wide first wave would fill the page and show no edge.

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
 from time import time
@@ -12,13 +13,14 @@ from anyio.to_thread import run_sync
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import Field, ValidationError
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from swarm.control import board_graph, board_task
-from swarm.control.board import Watch
+from swarm.control.board import Watch, held
 from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.model import Model
 from swarm.core.text import printable
@@ -65,6 +67,11 @@ class _Api:
             Route("/metrics", self._metrics),
         ]
 
+    async def prepare(self) -> None:
+        """Reads the project while the browser is still starting the page. Its first request will report any fault."""
+        with suppress(*FAULTS):
+            await run_sync(self._watch.look, limiter=self._turn)
+
     async def _answer(self, work: Callable[[], Response], failure: int) -> Response:
         try:
             return await run_sync(work, limiter=self._turn)
@@ -99,14 +106,13 @@ class _Api:
         found = look.overview
         queue = replace(found.queue, tasks=found.queue.tasks[:1])
         pool = replace(found, tasks=[], queue=queue, warnings=found.warnings[:MOST_WARNINGS])
-        held = sum(bool(task.hold) for task in found.tasks)
-        return {"name": look.project.repo.root.name, "now": time(), "pool": pool, "held": held, **parts}
+        return {"name": look.project.repo.root.name, "now": time(), "pool": pool, "held": len(look.once(held)), **parts}
 
     def _board(self, query: _Query) -> object:
         return self._framed(board=self._watch.board(PERIODS[query.period], query.search, query.most))
 
     def _graph(self, query: _Query) -> object:
-        return self._framed(graph=board_graph.drawing(self._watch.look(), query.finished))
+        return self._framed(graph=self._watch.look().once(board_graph.drawing, query.finished))
 
     def _task(self, query: _Query) -> object:
         page = board_task.page(self._watch.look(), query.id, query.change)
@@ -116,19 +122,20 @@ class _Api:
         return self._logs.read(self._watch.look(), query.id, query.run, query.known)
 
 
-def _file(path: str, content: bytes, kind: str) -> Route:
+def _file(path: str, content: bytes, kind: str, api: _Api) -> Route:
     async def endpoint(request: Request) -> Response:
-        return Response(content, media_type=kind)
+        return Response(content, media_type=kind, background=BackgroundTask(api.prepare) if path == "/" else None)
 
     return Route(path, endpoint)
 
 
 def application(watch: Watch, token: str, scraper: ScraperToken) -> ASGIApp:
     """Only the page's own files, which are the same for every project, need no token."""
+    api = _Api(watch)
     static = [
-        _file(f"/{file.name}".removesuffix("index.html"), file.read_bytes(), kind)
+        _file(f"/{file.name}".removesuffix("index.html"), file.read_bytes(), kind, api)
         for file in (files(__package__) / "static").iterdir()
         if (kind := _TYPES.get(file.name.rpartition(".")[2]))
     ]
-    app = Starlette(routes=[*static, *_Api(watch).routes()])
+    app = Starlette(routes=[*static, *api.routes()])
     return Guard(app, token, scraper, public=frozenset(route.path for route in static))

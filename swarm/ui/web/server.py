@@ -41,7 +41,7 @@ def _cautions(project: Project) -> None:
 def serve(project: Project, port: int) -> None:
     with _listen(port) as listener:
         watch, token = Watch(project), new_token()
-        watch.look()  # The first is the slow one, and a broken ledger should be said here.
+        watch.board(None, "", 1)  # The first is the slow one, and a broken ledger should be said here.
         app = application(watch, token, ScraperToken(project.home))
         config = uvicorn.Config(
             app, log_level="error", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=2
@@ -50,4 +50,5 @@ def serve(project: Project, port: int) -> None:
         say(f"http://{HOST}:{listener.getsockname()[1]}/#token={token}")
         warn("That address opens the board, and lets its holder decide for you. Ctrl-C ends it.")
         _cautions(project)
+        sys.setswitchinterval(0.0002)  # So that reading a large project does not hold up the page's files.
         uvicorn.Server(config).run([listener])

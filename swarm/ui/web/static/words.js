@@ -2,9 +2,13 @@
 
 import { h } from "./dom.js";
 
-export const number = (value) => value.toLocaleString("en-US");
+const TIME = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+// Each takes long to make, and a plot words hundreds of times.
+const clocks = new Map();
+
+export const number = new Intl.NumberFormat("en-US").format;
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const dollars = (value) => value.toLocaleString("en-US", { style: "currency", currency: "USD" });
+export const dollars = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" }).format;
 // Rounded down, so that 100% means all.
 export const percent = (share) => `${Math.floor(share * 1000 + 1e-9) / 10}%`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -21,7 +25,9 @@ export function clock(time, withSeconds = false) {
   const date = new Date(time * 1000);
   const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
   const second = withSeconds ? "2-digit" : undefined;
-  return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit", second, hourCycle: "h23" });
+  const key = `${day.month} ${second}`;
+  if (!clocks.has(key)) clocks.set(key, new Intl.DateTimeFormat([], { ...day, ...TIME, second }));
+  return clocks.get(key).format(date);
 }
 
 export const taskAddress = (id) => `#/task/${encodeURIComponent(id.toWellFormed())}`;
