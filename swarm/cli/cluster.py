@@ -1,5 +1,91 @@
 """`swarm cluster`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 app = typer.Typer(help="Run jobs on other machines.", no_args_is_help=True)
+
+_WHERE = "[default: ~/.config/swarm/cluster]"
+Certs = Annotated[Path | None, typer.Option(metavar="FOLDER", help=f"The TLS files. {_WHERE}")]
+
+
+def _folder(given: Path | None) -> Path:
+    from swarm.core.cluster_config import CERTS
+    from swarm.core.extras import need_extra
+
+    need_extra("cluster", "`swarm cluster`")
+    return (given or Path(CERTS)).expanduser().absolute()
+
+
+@app.command("certs")
+def make_certs(folder: Annotated[Path | None, typer.Argument(help=f"A new folder. {_WHERE}")] = None) -> None:
+    """Make the TLS files that the scheduler, the nodes and the daemons share."""
+    folder = _folder(folder)
+    from swarm.cluster import keys
+    from swarm.ui.terminal import say
+
+    keys.make(folder)
+    say(f"Wrote {folder}. Copy it to each machine with `scp -rp`.", "Whoever has it can run code on all of them.")
+
+
+@app.command()
+def scheduler(
+    host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="P", min=1, max=65535)] = 8786,
+    tls: Annotated[bool, typer.Option("--tls", help="On loopback too. Any other host always has it.")] = False,
+    certs: Certs = None,
+) -> None:
+    """Run Dask's scheduler."""
+    folder = _folder(certs)
+    import anyio
+
+    from swarm.cluster.scheduler import serve
+    from swarm.core.cluster_config import Address, is_loopback
+    from swarm.core.errors import SwarmError
+    from swarm.ui.terminal import say
+
+    try:
+        address = Address.parse(str(Address(tls or bool(certs) or not is_loopback(host), host, port).checked()))
+    except ValueError:
+        raise SwarmError(
+            f"--host {host} is not one host", "Give the address by which nodes reach this machine."
+        ) from None
+    anyio.run(serve, address, folder, say)
+
+
+@app.command()
+def node(
+    address: Annotated[str, typer.Argument(metavar="ADDRESS", help="The scheduler's, such as tls://10.0.0.5:8786.")],
+    agents: Annotated[int, typer.Option(metavar="N", min=0, max=1000, help="Agent runs at once.")] = 4,
+    gates: Annotated[int, typer.Option(metavar="N", min=0, max=64, help="Gate runs and oracle shards at once.")] = 1,
+    name: Annotated[str | None, typer.Option(help="Unique in the cluster. [default: the host's name]")] = None,
+    host: Annotated[str | None, typer.Option(metavar="H", help="Where the scheduler reaches this node.")] = None,
+    port: Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="And on which port. 0 is any.")] = 0,
+    first_port: Annotated[
+        int | None, typer.Option(metavar="P", min=1024, max=44000, help="In place of workers.first_port.")
+    ] = None,
+    certs: Certs = None,
+) -> None:
+    """Run jobs on this machine, with its own agent logins."""
+    folder = _folder(certs)
+    import socket
+
+    import anyio
+
+    from swarm.cluster.membership import serve
+    from swarm.cluster.node import NodeOptions
+    from swarm.core.cluster_config import Address
+    from swarm.core.errors import SwarmError
+    from swarm.core.text import one_line
+    from swarm.ui.terminal import say
+
+    try:
+        parsed = Address.parse(address)
+    except ValueError as error:
+        raise SwarmError(f"{address} {error}", "`swarm cluster scheduler` prints its address.") from None
+    if not agents + gates:
+        raise SwarmError("this node would take no job", "Give --agents or --gates a number above 0.")
+    name = one_line(name or "", 60) or socket.gethostname()
+    anyio.run(serve, NodeOptions(parsed, name, agents, gates, folder, host, port, first_port), say)

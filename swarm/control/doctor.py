@@ -15,6 +15,7 @@ from swarm.core.config import RoleConfig
 from swarm.core.environment import inherited
 from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.pauses import agent_name
+from swarm.core.state import Event
 from swarm.core.text import count, one_line, shell_text, span
 from swarm.daemon import preflight
 from swarm.daemon.options import Options
@@ -52,10 +53,14 @@ class Notice(SwarmError):
 def _finding(name: str, check: Callable[[], str]) -> Finding:
     try:
         return Finding(name, Level.OK, check())
-    except SwarmError as error:
+    except FAULTS as error:
+        return _failed(name, error)
+
+
+def _failed(name: str, error: SwarmError | OSError) -> Finding:
+    if isinstance(error, SwarmError):
         return Finding(name, Level.NOTICE if isinstance(error, Notice) else Level.PROBLEM, error.problem, error.fix)
-    except OSError as error:
-        return Finding(name, Level.PROBLEM, str(error), "Check that the path exists, and that you may write to it.")
+    return Finding(name, Level.PROBLEM, str(error), "Check that the path exists, and that you may write to it.")
 
 
 def examine(repo: Repository, options: Options) -> Iterator[Finding]:
@@ -74,12 +79,17 @@ def examine(repo: Repository, options: Options) -> Iterator[Finding]:
     yield _finding("commits", partial(_commits, site))
     for role, agent in site.config.roles.agents():
         yield _finding(role, partial(_agent, site, role, agent))
+    if site.config.notify:
+        yield _finding("notify", partial(_notify, site))
+    if site.config.cluster:
+        yield from anyio.run(_cluster, site)
+        return
     yield _finding("sandbox", partial(_sandbox, site))
     yield _finding("memory", partial(_memory, site))
     slot = Slot(site, Use.GATE, _OWN_SLOT)
     try:
         slot.remove()
-        yield _finding("gate", partial(_gate, site, slot))
+        yield _finding("gate", partial(anyio.run, _gate, site, slot))
         yield _finding("disk", partial(_disk, site, files.size_of(slot.folder)))
     finally:
         slot.remove()
@@ -102,6 +112,8 @@ def _commits(site: Site) -> str:
 def _agent(site: Site, role: str, agent: RoleConfig) -> str:
     preflight.check_agent(site, role, agent)
     adapter, billed, name = runtime(agent.runtime), preflight.billing(agent), agent_name(agent)
+    if site.config.cluster:
+        return f"{name}, as each node has it"
     text = name + (f", billed to {billed}" if billed else "")
     if not (command := adapter.version_command(agent)) or not adapter.tested_version or site.config.sandbox.wrap:
         return text
@@ -113,6 +125,12 @@ def _agent(site: Site, role: str, agent: RoleConfig) -> str:
         fix = "Try one task first, with `swarm up --max-tasks 1`."
         raise Notice(f"{text}; its version is {said}, and swarm was tested with {adapter.tested_version}", fix)
     return f"{text}; version {adapter.tested_version}"
+
+
+def _notify(site: Site) -> str:
+    from swarm.daemon.channels import channels
+
+    return f"{count(len(channels(site.config, site.repo.root, '')), 'channel')}; nothing was sent"
 
 
 def _sandbox(site: Site) -> str:
@@ -131,16 +149,38 @@ def _memory(site: Site) -> str:
     return text
 
 
-def _gate(site: Site, slot: Slot) -> str:
-    async def run() -> str:
-        tries = await preflight.gate_base(site, Gate(site), slot, anyio.Event())
-        if tries[-1].failure:
-            raise preflight.red_base(site, tries[-1])
-        if len(tries) > 1:
-            raise Notice(f"it failed, then passed: {tries[0].failure}", "Mend the flaky test, or raise gate.retries.")
-        return f"passes in a fresh slot, in {span(tries[-1].seconds)}"
+async def _gate(site: Site, slot: Slot) -> str:
+    tries = await preflight.gate_base(site, Gate(site), slot, anyio.Event())
+    if tries[-1].failure:
+        raise preflight.red_base(site, tries[-1])
+    if len(tries) > 1:
+        raise Notice(f"it failed, then passed: {tries[0].failure}", "Mend the flaky test, or raise gate.retries.")
+    return f"passes {'on a node' if site.cluster else 'in a fresh slot'}, in {span(tries[-1].seconds)}"
 
-    return anyio.run(run)
+
+async def _cluster(site: Site) -> list[Finding]:
+    from swarm.cluster.attachment import attached
+
+    found: list[Finding] = []
+
+    def tell(event: Event) -> None:
+        found.append(Finding("cluster", Level.OK if event.kind == "node" else Level.NOTICE, event.detail))
+
+    try:
+        async with attached(site, None, tell):
+            assert site.cluster
+            for kind, room in (("agents", site.cluster.agents), ("gates", site.cluster.gates)):
+                if not room:
+                    fix = f"Start one with `swarm cluster node ADDRESS --{kind} N`."
+                    found.append(Finding("cluster", Level.PROBLEM, f"no node has room for {kind}", fix))
+            try:
+                if site.cluster.gates:
+                    found.append(Finding("gate", Level.OK, await _gate(site, Slot(site, Use.GATE, _OWN_SLOT))))
+            except FAULTS as error:
+                found.append(_failed("gate", error))
+    except FAULTS as error:
+        found.append(_failed("cluster", error))
+    return found
 
 
 def _disk(site: Site, slot_size: int) -> str:

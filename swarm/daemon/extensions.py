@@ -21,8 +21,20 @@ async def attached(site: Site, ledger: LiveLedger, owner: str, tell: Callable[[E
             from swarm.daemon.notifying import notifying
 
             await stack.enter_async_context(notifying(site, ledger, owner, tell))
+        if site.config.cluster:
+            from swarm.cluster.attachment import attached as on_cluster
+
+            await stack.enter_async_context(on_cluster(site, ledger, tell))
         yield
 
 
 def landers(site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> list[Part]:
-    return [MergeQueue(site, ledger, runs, scope, stop)]
+    """The queue, and what talks to a forge."""
+    found: list[Part] = []
+    if site.config.lands == "push":
+        found.append(MergeQueue(site, ledger, runs, scope, stop))
+    else:
+        from swarm.forge.outgoing.parts import parts
+
+        found += parts(site, ledger, runs, scope, stop)
+    return found

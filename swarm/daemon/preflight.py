@@ -1,9 +1,8 @@
 """What is checked before any agent starts. `swarm doctor` runs the same checks."""
 
 import os
-import shutil
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from pathlib import Path
+from functools import partial
 
 import anyio
 
@@ -13,9 +12,11 @@ from swarm.core.patterns import matcher
 from swarm.core.state import GateRun
 from swarm.core.task import Spec
 from swarm.merging.gate import Gate, Judgement
-from swarm.runtimes.registry import runtime
+from swarm.runtimes.registry import check_installed, runtime
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
+
+NODES_PAY = "each node's own login"
 
 
 def check_agents(site: Site) -> None:
@@ -35,14 +36,12 @@ def check_price(config: Config, where: str, agent: RoleConfig) -> None:
 
 def check_agent(site: Site, role: str, agent: RoleConfig) -> None:
     check_price(site.config, f"roles.{role}", agent)
-    adapter = runtime(agent.runtime)
-    program = adapter.executable(agent)
+    program = runtime(agent.runtime).executable(agent)
     if not program or site.config.sandbox.wrap:
         return
     if "/" not in program or program.startswith("/"):
-        if not shutil.which(program, path=agent.env.get("PATH")):
-            wrong = f"{program} is not executable" if Path(program).is_file() else f"there is no program {program}"
-            raise SwarmError(f"roles.{role}: {wrong}", adapter.install_hint())
+        if not site.config.cluster:  # Each node looks for itself.
+            check_installed(role, agent)
         return
     path = os.path.normpath(program)
     provided = path in site.copied or site.config.workers.setup or path.startswith("..")
@@ -70,10 +69,12 @@ def billing(agent: RoleConfig) -> str | None:
 
 
 def notices(site: Site) -> Iterator[str]:
-    if site.unconfined and not site.config.sandbox.wrap:
+    if site.unconfined and not site.config.cluster and not site.config.sandbox.wrap:
         yield f"no sandbox, because {site.unconfined}: agents can write wherever you can"
     bills = ((role, agent.runtime, billing(agent)) for role, agent in site.config.roles.agents())
-    yield from dict.fromkeys(f"the {role} ({name}) is billed to {billed}" for role, name, billed in bills if billed)
+    for role, name, billed in dict.fromkeys(bills):
+        if billed:
+            yield f"the {role} ({name}) is billed to {NODES_PAY if site.config.cluster else billed}"
     if not site.config.roles.reviewer:
         yield "there is no [roles.reviewer], so changes go straight to the gate"
     for pattern in site.config.workers.copied:
@@ -90,8 +91,13 @@ async def gate_base(
         run = gate.plan(tip, ())
         if show:
             await show(run)
+            slot.on_node = partial(_show_on, show, run)
         runs.append(await gate.judge(slot, run, tip, (), stop))
     return runs
+
+
+async def _show_on(show: Callable[[GateRun], Awaitable[None]], run: GateRun, node: str) -> None:
+    await show(run.but(node=node))
 
 
 def red_base(site: Site, judgement: Judgement) -> SwarmError:

@@ -1,8 +1,9 @@
 """Resolving a conflict in generated files by building them again, which needs no agent."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from anyio import Event, from_thread
+from anyio import Event, from_thread, to_thread
 
 from swarm.core.job import Job, Step
 from swarm.core.model import argv
@@ -34,7 +35,12 @@ def regenerate(site: Site, parent: str, merged: Merge, task: str, stop: Event) -
         log=f"tasks/{safe_name(task)}/generated.log",
     )
     slot = Slot(site, Use.GATE, config.gate.parallel + 1)
-    return slot.tree_with(is_generated) if from_thread.run(slot.run, job, None, stop).exit.ok else None
+    return from_thread.run(slot.host, job, partial(_build, tuple(needed)), stop, "") or None
+
+
+async def _build(patterns: tuple[str, ...], slot: Slot, job: Job, stop: Event) -> str:
+    built = (await slot.run(job, stop=stop)).exit.ok
+    return await to_thread.run_sync(slot.tree_with, matcher(patterns)) if built else ""
 
 
 def _any(pattern: str, paths: Sequence[str]) -> bool:

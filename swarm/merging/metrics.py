@@ -7,13 +7,13 @@ import anyio
 from anyio.to_thread import run_sync
 
 from swarm.core.errors import SwarmError
-from swarm.core.job import Job, Step, Stop
+from swarm.core.job import Job, JobResult, Step, Stop
 from swarm.core.metrics import Metric, reading
 from swarm.core.model import argv
 from swarm.core.queue import Link
 from swarm.core.text import last_line
 from swarm.workspace.site import Site
-from swarm.workspace.slot import Slot
+from swarm.workspace.slot import STOPPED, Slot
 
 _STDOUT = "metric.out"
 _KEPT = 1000
@@ -25,6 +25,12 @@ class _Bench:
     base: str
     log: str
     stop: anyio.Event
+
+
+async def _measure(slot: Slot, job: Job, stop: anyio.Event) -> JobResult:
+    # A step's output has stderr mixed in.
+    apart = ("sh", "-c", '"$@" > "$0.all" && tail -n 20 "$0.all" > "$0"', str(slot.exchange / _STDOUT))
+    return await slot.run(job.but(steps=tuple(step.but(argv=(*apart, *step.argv)) for step in job.steps)), stop=stop)
 
 
 class Meter:
@@ -61,11 +67,9 @@ class Meter:
         key = (metric, await run_sync(site.repo.tree_of, commit))
         if key in self._values:
             return self._values[key]
-        # A step's output has stderr mixed in.
-        apart = ("sh", "-c", '"$@" > "$0.all" && tail -n 20 "$0.all" > "$0"', str(bench.slot.exchange / _STDOUT))
-        step = Step(name=name, argv=(*apart, *argv(metric.command)), timeout=site.config.gate.timeout)
+        step = Step(name=name, argv=argv(metric.command), timeout=site.config.gate.timeout)
         job = Job(commit=commit, base=bench.base, steps=(step,), log=bench.log, outputs=(_STDOUT,))
-        result = await bench.slot.run(job, stop=bench.stop)
+        result = await bench.slot.host(job, _measure, bench.stop, stopped=STOPPED)
         if result.exit.stop is Stop.UNSTARTED:
             raise SwarmError(result.failure)
         if not result.exit.ok:

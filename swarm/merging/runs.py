@@ -43,6 +43,12 @@ class GateRuns:
 
     async def _run(self, slot: Slot, run: GateRun, base: str, members: Sequence[Task]) -> None:
         stop = self._stops[run.commit]
+
+        async def note_node(node: str) -> None:
+            self.running[run.commit] = run.but(node=node)
+            self._on_result()
+
+        slot.on_node = note_node
         try:
             judgement = await self.gate.judge(slot, run, base, members, stop)
             if not stop.is_set():

@@ -29,7 +29,7 @@ from swarm.core.queue import Link
 from swarm.core.task import Spec
 from swarm.core.text import count, digest, listing
 from swarm.git.repository import Repository
-from swarm.oracle import hiding, suites
+from swarm.oracle import sharding, suites
 from swarm.oracle.cache import Cache
 from swarm.oracle.engine import BUILD, Engine, Incomplete, Unbuilt
 from swarm.workspace.home import Home
@@ -58,16 +58,11 @@ class _Commit:
 
     async def run(self, steps: tuple[Step, ...]) -> JobResult:
         if not self.stop.is_set():
-            job = Job(commit=self.commit, base=self.base, steps=tuple(map(self._confined, steps)), log=self.log)
-            result = await self.slot.run(job, stop=self.stop)
+            job = Job(commit=self.commit, base=self.base, steps=steps, log=self.log)
+            result = await sharding.run(self.slot, job, self.stop)
             if not self.stop.is_set():
                 return result
         raise Stopped
-
-    def _confined(self, step: Step) -> Step:
-        site, tree = self.slot.site, self.slot.tree
-        path = site.environment(step, tree).get("PATH", "") if site.config.oracle and site.config.oracle.hide else ""
-        return hiding.confined(step, site.config.oracle, path, tree, site.home.cache)
 
 
 class Ratchet:

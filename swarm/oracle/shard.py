@@ -48,6 +48,11 @@ class Plan:
     def encode(self) -> str:
         return json.dumps(self, default=vars)
 
+    @classmethod
+    def decode(cls, text: str) -> "Plan":
+        given = json.loads(text)
+        return cls(**given | {"rules": Rules(**given["rules"])})
+
 
 def command(plan: Plan) -> tuple[str, ...]:
     """The plan's commands are on the line too, for the log, and because a sandbox shows what a line names in /tmp."""
@@ -91,8 +96,7 @@ class _Shard:
 
 def main() -> None:
     unwind_on_signals()
-    given = json.load(sys.stdin)
-    plan = Plan(**given | {"rules": Rules(**given["rules"])})
+    plan = Plan.decode(sys.stdin.read())
     try:
         # The build may have left something under this name.
         plan.results.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from swarm.core.cluster_config import CERTS
 from swarm.process import short
 
 _ISOLATION = ("--die-with-parent", "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--cap-drop", "ALL")
@@ -20,7 +21,10 @@ CACHES = (
 )
 SECRETS = (
     *("~/.ssh", "~/.gnupg", "~/.git-credentials", "~/.config/git/credentials", "~/.config/gh", "~/.kube"),
-    *("~/.pypirc", "~/.cargo/credentials.toml", "~/.docker/config.json", "~/.password-store"),
+    *("~/.pypirc", "~/.cargo/credentials.toml", "~/.docker/config.json", "~/.password-store", CERTS),
+    # A browser's history has the board's token.
+    *("~/.mozilla", "~/snap/firefox", "~/snap/chromium"),
+    *(f"~/.config/{name}" for name in ("mozilla", "google-chrome", "chromium", "microsoft-edge", "BraveSoftware")),
     *("/run/docker.sock", f"/run/user/{os.getuid()}"),
 )
 
@@ -46,6 +50,7 @@ class Sandbox:
     guarded: tuple[Path, ...]  # The user's checkout and repository: read-only even inside a writable folder.
     state: Path  # swarm's own folder: hidden, but for what a job is given.
     writable: tuple[str, ...]
+    secrets: tuple[str, ...] = ()  # Hidden, whatever else is shown.
 
     def jail(
         self,
@@ -73,7 +78,7 @@ class Sandbox:
             **dict.fromkeys(_present((*SECRETS, *sockets, self.state)), "hide"),
             **dict.fromkeys(_present((*CACHES, *self.writable, *writable, *own)), "--bind"),
             **dict.fromkeys(_present((*self.guarded, *readable)), "--ro-bind"),
-            **dict.fromkeys(_present(hidden), "hide"),
+            **dict.fromkeys(_present((*hidden, *self.secrets)), "hide"),
         }
         line = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *_ROOT, *(() if network else ("--unshare-net",))]
         for path, how in sorted(mounts.items(), key=lambda mount: len(mount[0].parts)):

@@ -4,6 +4,7 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.resources import files
 from string import Template
 
@@ -84,6 +85,10 @@ class Assignment:
         return job
 
     async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
+        brief = partial(_carry_out, self.task, self.role, self.agent, self.values, self.budget_usd)
+        return await self.slot.host(job, brief, stop)
+
+    async def _run_here(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
         reader = runtime(self.agent.runtime).reader(self.agent)
         record = self.slot.site.home.logs / f"{job.log}.prompt"
         with suppress(OSError):  # It is only for `swarm export`.
@@ -97,6 +102,19 @@ class Assignment:
             said = outcome.detail if outcome.ending is Ending.CRASHED and result.step != SETUP else result.failure
             outcome = outcome.but(ending=ending, detail="" if ending is Ending.INTERRUPTED else clip(said, 2000))
         return outcome, result
+
+
+async def _carry_out(
+    task: Task,
+    role: Role,
+    agent: RoleConfig,
+    values: dict[str, str],
+    budget_usd: float | None,
+    slot: Slot,
+    job: Job,
+    stop: anyio.Event,
+) -> tuple[Outcome, JobResult]:
+    return await Assignment(slot, task, role, agent, values, budget_usd)._run_here(job, stop)
 
 
 def imposed(result: JobResult) -> Ending | None:

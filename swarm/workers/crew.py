@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import anyio
 from anyio.to_thread import run_sync
@@ -20,7 +21,9 @@ from swarm.core.state import Lease, State
 from swarm.core.text import safe_name
 from swarm.ledger.live import LiveLedger
 from swarm.runtimes.registry import runtime
+from swarm.workers.recovery import cut_short
 from swarm.workers.runs import Claim, perform
+from swarm.workspace.away import Lost
 from swarm.workspace.inspection import Inspector
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot, Use
@@ -48,15 +51,33 @@ class Crew:
             watching.cancel_scope.cancel()
 
     async def _work(self, claim: Claim) -> None:
+        claim.slot.on_node = partial(self._note_node, claim.lease)
         try:
             result = await perform(claim, self._ledger.state, self._inspector)
+        except Lost as lost:
+            outcome = await run_sync(cut_short, self._site, claim.lease)
+            result = Result(outcome.but(detail=lost.problem), launched=lost.started)
         except FAULTS as fault:
             result = await self._rescue(claim, fault)
-        await self._hand_in(claim.lease, result)
+        await self._hand_in(claim.lease, self._placed(claim.lease, result))
         if result.snapshot:
             claim.slot.forget()
         del self._claims[claim.lease.task]
         self._ledger.wake()
+
+    async def _note_node(self, lease: Lease, node: str) -> None:
+        def note(state: State) -> None:
+            if leases.holds(state, lease):
+                state.locks[lease.task] = state.locks[lease.task].but(node=node)
+
+        await self._ledger.update(note)
+
+    def _placed(self, lease: Lease, result: Result) -> Result:
+        """A login or a fault is one node's, and a person needs to know which."""
+        outcome, node = result.outcome, self._ledger.state.locks.get(lease.task, lease).node
+        if not node or outcome.ending in (Ending.FINISHED, Ending.INTERRUPTED) or f"node {node}" in outcome.detail:
+            return result
+        return replace(result, outcome=outcome.but(detail=f"on node {node}: {outcome.detail or outcome.ending}"))
 
     async def _hand_in(self, lease: Lease, result: Result) -> None:
         await self._ledger.update(lambda state: hand_in(state, lease, result, self._site.config, time.time()))
@@ -107,7 +128,9 @@ class Crew:
         changed, state = self._ledger.changed, self._ledger.state
         idle = self._config(state).workers.count - len(self._claims)
         outlook = self.outlook(state) if idle > 0 else Wait()
-        if isinstance(outlook, Offer) and not await self._is_short():
+        if cluster := self._site.cluster:
+            idle = min(idle, cluster.agents - len(self._claims))
+        if isinstance(outlook, Offer) and not await self._is_short() and idle > 0:
             return await self._claim_for(idle)
         if self.shortage and isinstance(outlook, Wait):
             await self._is_short()
@@ -119,6 +142,8 @@ class Crew:
     async def _is_short(self) -> bool:
         """With nothing running, waiting would free no memory."""
         before, self.shortage = self.shortage, self._site.shortage(memory=bool(self._claims))
+        if self._site.cluster and not self._site.cluster.agents and not self._claims:
+            self.shortage = "no node of the cluster has room for an agent"
         if self.shortage != before:
             await self._ledger.update(lambda state: note_shortage(state, self.shortage))
         return self.shortage is not None

@@ -45,7 +45,7 @@ def recover(site: Site, ledger: Ledger, seat: str) -> None:
                 state.put(task.but(work=snapshot.change))
         for lease in list(state.locks.values()):
             if lease.owner.startswith(ours) or (lease.task, lease.token) in saved:
-                result = Result(_outcome(site, lease), saved.get((lease.task, lease.token)))
+                result = Result(cut_short(site, lease), saved.get((lease.task, lease.token)))
                 hand_in(state, lease, result, site.config, time.time())
 
     ledger.update(take_over)
@@ -53,8 +53,8 @@ def recover(site: Site, ledger: Ledger, seat: str) -> None:
         slot.forget()
 
 
-def _outcome(site: Site, lease: Lease) -> Outcome:
-    """What the run had cost when it was killed, as far as its log or its report says."""
+def cut_short(site: Site, lease: Lease) -> Outcome:
+    """What the run had cost when its daemon died or its node was lost, as far as its log or its report says."""
     outcome = Outcome(ending=Ending.INTERRUPTED)
     if lease.runtime:
         roles = (agent for _, agent in site.config.roles.agents() if agent_name(agent) == lease.agent)

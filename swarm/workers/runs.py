@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePosixPath
 
 import anyio
@@ -43,6 +44,12 @@ async def perform(claim: Claim, state: State, inspector: Inspector) -> Result:
     change = claim.offer.task.work
     assert change
     job = Job(commit=change.commit, base=change.base, steps=(), log=claim.lease.log)
+    return await claim.slot.host(job, partial(_judge, claim.offer, claim.lease), claim.stop)
+
+
+async def _judge(offer: Offer, lease: Lease, slot: Slot, job: Job, stop: anyio.Event) -> Result:
+    """All on one machine, since a reviewer reaches what is served for it over loopback."""
+    claim, change = Claim(offer, lease, slot, stop), Change(base=job.base, commit=job.commit)
     reviewer = claim.slot.site.config.roles.reviewer
     if claim.offer.role is Role.CHECK or not reviewer:
         return await _judged(claim, job, *await _check(claim, job))
@@ -68,7 +75,7 @@ async def _judged(claim: Claim, job: Job, outcome: Outcome, ran: JobResult) -> R
     else:
         at_fault = claim.offer.role is Role.CHECK and outcome.ending is Ending.FINISHED and not ran.exit.ok
     if at_fault:
-        failure = ran.feedback(str(claim.slot.site.home.logs / job.log))
+        failure = ran.feedback(str(claim.slot.site.shown_logs / job.log))
         return replace(result, outcome=Outcome(ending=Ending.FINISHED), faults=(failure,))
     return result
 

@@ -34,19 +34,24 @@ def renew(folder: Path) -> None:
     folder.mkdir(parents=True)
 
 
-def read(path: Path, limit: int) -> str | None:
+def read_bytes(path: Path, limit: int = -1) -> bytes | None:
     """The start of a regular file. Links are not followed."""
     with suppress(OSError), os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            return file.read(limit).decode(errors="replace")
+            return file.read(limit)
     return None
 
 
-def write_whole(path: Path, text: str) -> None:
+def read(path: Path, limit: int) -> str | None:
+    content = read_bytes(path, limit)
+    return None if content is None else content.decode(errors="replace")
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
     """After a crash, the file is either as it was or complete."""
     draft = path.with_name(f"{path.name}.new")
-    with draft.open("w", errors="surrogateescape") as file:
-        file.write(text)
+    with draft.open("wb") as file:
+        file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)

@@ -10,6 +10,10 @@ from platformdirs import user_state_path
 from swarm.core.text import digest, safe_name
 
 
+def state_folder() -> Path:
+    return Path(os.environ.get("SWARM_HOME") or user_state_path("swarm")).expanduser().resolve()
+
+
 @dataclass(frozen=True)
 class Home:
     root: Path
@@ -17,9 +21,8 @@ class Home:
     @classmethod
     def of(cls, git_dir: Path) -> Self:
         """`git_dir` is the common one, so that all worktrees of a repository share a home."""
-        state = Path(os.environ.get("SWARM_HOME") or user_state_path("swarm")).expanduser().resolve()
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
-        return cls(state / f"{safe_name(name).partition('+')[0]}-{digest(str(git_dir))[:8]}")
+        return cls(state_folder() / f"{safe_name(name).partition('+')[0]}-{digest(str(git_dir))[:8]}")
 
     @property
     def slots(self) -> Path:

@@ -18,6 +18,7 @@ from swarm.process.family import MARKER, sweep
 from swarm.process.memory import available_memory
 from swarm.process.sandbox import Sandbox, why_unavailable
 from swarm.workspace import editable
+from swarm.workspace.away import Cluster
 from swarm.workspace.home import Home
 
 LEAST_DISK = 100_000_000
@@ -33,12 +34,23 @@ def _template(root: Path, name: str) -> str:
 
 
 class Site:
-    def __init__(self, repo: Repository, home: Home, config: Config, branch: str, fixed: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        repo: Repository,
+        home: Home,
+        config: Config,
+        branch: str,
+        fixed: tuple[str, ...] = (),
+        templates: dict[str, str] | None = None,
+    ) -> None:
+        """A node is given the `templates`, since it has no checkout to read them from."""
         self.repo, self.home, self.config, self.branch = repo, home, config, branch
         self.target = Target(repo, branch)
         self.founding = False  # The target is bare, and a plan or the initializer is about to change that.
-        agents = (agent for _, agent in config.roles.agents())
-        self.templates = {name: _template(repo.root, name) for agent in agents if (name := agent.prompt_file)}
+        self.cluster: Cluster | None = None  # While one is attached, jobs run there.
+        self.shown_logs = home.logs  # Where people find them, which is with the daemon.
+        named = (agent.prompt_file for _, agent in config.roles.agents())
+        self.templates = templates or {name: _template(repo.root, name) for name in named if name}
         self.fixed = (*fixed, *self.templates)  # Files of the repository that configure this run.
         self.jobs_marker = f"{home.root}:job:"
         self._git_marker = f"{home.root}:git"
@@ -56,7 +68,8 @@ class Site:
                 "Install bubblewrap (`apt install bubblewrap`), or remove sandbox.network.",
             )
         writable = tuple(str(repo.root / Path(path).expanduser()) for path in config.sandbox.writable)
-        self.sandbox = None if self.unconfined else Sandbox((repo.root, repo.common_dir), home.root, writable)
+        keys = (str(repo.root / Path(config.cluster.certs).expanduser()),) if config.cluster else ()
+        self.sandbox = None if self.unconfined else Sandbox((repo.root, repo.common_dir), home.root, writable, keys)
 
     def end_leftovers(self) -> None:
         """Only for the holder of the daemon's lock, to whom every marked process is a dead daemon's."""
@@ -92,12 +105,14 @@ class Site:
         for folder in (self.home.root, self.repo.common_dir):
             if shutil.disk_usage(folder).free < LEAST_DISK:
                 return f"less than {LEAST_DISK // 1_000_000} MB are free on the disk of {folder}"
-        if memory and available_memory() < (least := self.config.workers.min_memory_mb) * 1e6:
+        if memory and not self.cluster and available_memory() < (least := self.config.workers.min_memory_mb) * 1e6:
             return f"less than workers.min_memory_mb ({least} MB) of memory is available"
         return None
 
     def room(self) -> int:
         """How many runs may start at once, before memory is looked at again."""
+        if self.cluster:
+            return self.cluster.agents
         return max(available_memory() // max(self.config.workers.min_memory_mb * 10**6, 1), 1)
 
     def locate(self, program: str) -> str:

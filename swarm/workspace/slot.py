@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from pathlib import Path
+from typing import TypeVar
 
 import anyio
 from anyio.to_thread import run_sync
@@ -17,14 +18,17 @@ from swarm.git.command import GitError
 from swarm.git.worktree import Checkout, Worktree
 from swarm.process.supervised import supervise
 from swarm.workspace import files
+from swarm.workspace.away import Lost, Work
 from swarm.workspace.saving import Provisions, Unsaved, save
 from swarm.workspace.site import Site
 from swarm.workspace.withholding import Withheld, withheld
 
+T = TypeVar("T")
+
 OUTPUT_LIMIT = 1_000_000
 FIRST_GATE = 1000  # Gates are numbered after any worker, so that no two running jobs share ports.
 FIRST_SERVER = 1100
-_STOPPED = Exit(stop=Stop.CANCELLED, code=-1)
+STOPPED = JobResult.model_construct(step=SETUP, exit=Exit(stop=Stop.CANCELLED, code=-1))
 
 
 class Use(StrEnum):
@@ -45,6 +49,9 @@ class Slot:
         self._git_dir, self._tmp = self.folder / "git", self.folder / "tmp"
         self._link, self._unsaved = self.folder / "worktree", self.folder / "unsaved.json"
         self._withheld = Withheld()
+        self.on_node: Callable[[str], Awaitable[None]] | None = None  # Is told which node has taken a job.
+        self.saved: Snapshot | None = None  # The latest.
+        self.trees: list[str] = []  # That `tree_with` wrote.
 
     @classmethod
     def existing(cls, site: Site) -> list["Slot"]:
@@ -54,11 +61,14 @@ class Slot:
     async def run(self, job: Job, watch: Watch | None = None, stop: anyio.Event | None = None) -> JobResult:
         """With a ticket, the slot takes no other job until `forget` says that the result is on record."""
         stop = stop or anyio.Event()
+        if self.site.cluster:
+            assert not watch, "it cannot travel, so it must be made in a function that is given to `host`"
+            return await self.host(job, _run, stop, stopped=STOPPED)
         name, exit = SETUP, await self._prepare(job, stop)
         if not exit.ok:
             return JobResult(step=name, exit=exit)
         for step in job.steps:
-            name, exit = step.name, _STOPPED if stop.is_set() else await self._step(step, job, watch, stop)
+            name, exit = step.name, STOPPED.exit if stop.is_set() else await self._step(step, job, watch, stop)
             if not exit.ok:
                 break
         found = {output: files.read(self.exchange / output, OUTPUT_LIMIT + 1) for output in job.outputs}
@@ -68,9 +78,24 @@ class Slot:
         outputs = {output: text for output, text in found.items() if text is not None}
         return JobResult(step=name, exit=exit, outputs=outputs, snapshot=snapshot)
 
+    async def host(self, job: Job, work: Work[T], stop: anyio.Event, stopped: T | None = None) -> T:
+        """Calls `work` with this slot, or with a node's. That has the commits that `job` names, and streams its log.
+
+        Work that costs nothing but time gives `stopped`, its result if `stop` is set before any node has given one.
+        It starts again when its node is lost. Other work raises Lost.
+        """
+        if not self.site.cluster:
+            return await work(self, job, stop)
+        try:
+            return await self.site.cluster.run(self, job, work, stop, repeatable=stopped is not None)
+        except Lost:
+            if stopped is None or not stop.is_set():
+                raise
+            return stopped
+
     def warm(self, commit: str) -> None:
         """Checks a new slot out ahead of its first job."""
-        if not self.folder.exists():
+        if not self.folder.exists() and not self.site.cluster:
             self._create()
             self._worktree().reset(commit, None)
 
@@ -85,11 +110,13 @@ class Slot:
                 f"the worktree {self.tree} was removed before the work on {unsaved.ticket.task} was saved",
                 f"Take what you need from {self.folder}, then delete that folder.",
             )
-        return unsaved.ticket, save(self._worktree(), self._git_dir, unsaved)
+        self.saved = save(self._worktree(), self._git_dir, unsaved)
+        return unsaved.ticket, self.saved
 
     def tree_with(self, wanted: Callable[[str], bool]) -> str:
         """The tree that the last job started from, with the wanted files as the job left them."""
-        return self._worktree().snapshot((), lambda path, tracked: not wanted(path))
+        self.trees.append(self._worktree().snapshot((), lambda path, tracked: not wanted(path)))
+        return self.trees[-1]
 
     def forget(self) -> None:
         self._unsaved.unlink(missing_ok=True)
@@ -217,6 +244,10 @@ class Slot:
             unsaved = Unsaved(ticket=job.ticket, base=job.commit, provisions=provisions, index=index)
             # The standard library's JSON can hold file names that are not UTF-8.
             files.write_whole(self._unsaved, json.dumps(dict(unsaved), default=_plain))
+
+
+async def _run(slot: Slot, job: Job, stop: anyio.Event) -> JobResult:
+    return await slot.run(job, stop=stop)
 
 
 def _plain(value: Ticket | Provisions | frozenset[str]) -> object:

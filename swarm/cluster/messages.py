@@ -1,0 +1,63 @@
+"""What a daemon and a node tell each other."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from swarm.core.config import Config
+from swarm.core.job import Job, Ticket
+from swarm.core.task import Change
+from swarm.git.stand_in import Traits
+from swarm.workspace.away import Work
+from swarm.workspace.slot import Use
+
+LOG_ENDINGS = ("", ".prompt", ".serve")  # A job's log, and the files beside it.
+
+
+@dataclass(frozen=True)
+class Project:
+    """All that a node needs of a checkout, apart from git objects."""
+
+    key: str  # The same for each daemon of one clone, so that its slots stay warm.
+    session: str  # One daemon's.
+    config: Config
+    branch: str
+    templates: dict[str, str]
+    copied: dict[str, tuple[bytes, int]]  # The content and mode of each file of `workers.copy`.
+    tags: dict[str, str]
+    traits: Traits
+    logs: Path
+
+
+@dataclass(frozen=True)
+class Order:
+    id: str  # Also the Dask task's key. No two tries of a job share one.
+    session: str
+    use: Use
+    job: Job
+    work: Work[Any]
+    founding: bool
+
+
+class Signal(Enum):
+    GO_ON = auto()
+    STOP = auto()
+    WITHDRAW = auto()  # Unless it has started.
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any = None
+    fault: str | None = None
+    bundle: bytes = b""  # Of the work that was saved, and the trees that were written.
+    abandoned: bool = False  # The node stopped it, and the daemon had not asked for that.
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Saved work, as a node keeps it in case its reply never arrives."""
+
+    ticket: Ticket
+    change: Change
+    bundle: bytes

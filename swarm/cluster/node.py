@@ -1,0 +1,178 @@
+"""What a node does for daemons. It outlasts its connections, so work is saved whatever becomes of those."""
+
+import pickle
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
+from distributed import Worker, get_worker
+
+from swarm.cluster.messages import Order, Parcel, Project, Signal
+from swarm.cluster.outpost import Outpost
+from swarm.cluster.visit import Visit
+from swarm.core.cluster_config import Address
+from swarm.core.config import Config
+from swarm.core.errors import FAULTS, SwarmError
+from swarm.core.job import Ticket
+from swarm.runtimes.registry import check_installed
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot, Use
+
+_SESSIONS_KEPT = 64
+
+
+@dataclass(frozen=True)
+class NodeOptions:
+    scheduler: Address
+    name: str
+    agents: int
+    gates: int
+    certs: Path
+    host: str | None = None
+    port: int = 0
+    first_port: int | None = None
+
+
+class Node:
+    def __init__(self, options: NodeOptions, folder: Path, group: TaskGroup, say: Callable[[str], None]) -> None:
+        self._options, self._folder, self._group, self._say = options, folder, group, say
+        self._outposts: dict[str, Outpost] = {}
+        self._sessions: dict[str, tuple[Outpost, Site]] = {}
+        self._arriving: dict[str, bytearray] = {}  # A bundle, by session.
+        self._visits: dict[str, Visit] = {}
+        self._opening = anyio.Lock()
+        self._leaving = False
+
+    async def greet(self, project: Project) -> None:
+        """Raises if this node cannot work on the project."""
+        async with self._opening:
+            if project.key not in self._outposts:
+                self._outposts[project.key] = await run_sync(Outpost, self._folder / project.key, project)
+            outpost = self._outposts[project.key]
+            site = await run_sync(outpost.site, project, self._own(project.config))
+        if self._options.agents and not site.config.sandbox.wrap:
+            for role, agent in site.config.roles.agents():
+                check_installed(role, agent)
+        self._check_fit(site)
+        self._sessions[project.session] = outpost, site
+        for old in list(self._sessions)[:-_SESSIONS_KEPT]:
+            del self._sessions[old]
+
+    def _own(self, config: Config) -> Config:
+        assert config.cluster
+        workers = config.workers.but(first_port=self._options.first_port or config.workers.first_port)
+        return config.but(workers=workers, cluster=config.cluster.but(certs=str(self._options.certs)))
+
+    def _check_fit(self, site: Site) -> None:
+        if why := "it is leaving" if self._leaving else site.shortage(memory=False):
+            raise SwarmError(why)
+
+    def _session(self, session: str) -> tuple[Outpost, Site]:
+        if session not in self._sessions:
+            raise SwarmError("it no longer knows this daemon")
+        return self._sessions[session]
+
+    async def parcels(self, session: str, tickets: Collection[Ticket]) -> list[Parcel]:
+        """No lease covers these runs any more, so one that still goes on is stopped."""
+        outpost, site = self._session(session)
+        for visit in list(self._visits.values()):
+            if visit.running and visit.site.home == site.home and visit.order.job.ticket in tickets:
+                visit.abandon()
+                await visit.done.wait()
+        return await run_sync(outpost.parcels, tickets)
+
+    async def lacks(self, session: str, wanted: Collection[str]) -> tuple[list[str], list[str]]:
+        self._arriving.pop(session, None)
+        return await run_sync(self._session(session)[0].lacks, wanted)
+
+    async def receive(self, session: str, piece: bytes, base: str, last: bool) -> None:
+        self._arriving.setdefault(session, bytearray()).extend(piece)
+        if last:
+            await run_sync(self._session(session)[0].take, bytes(self._arriving.pop(session)), base)
+
+    async def book(self, order: Order) -> None:
+        outpost, site = self._session(order.session)
+        self._check_fit(site)
+        site.founding = order.founding
+        self._visits = {id: each for id, each in self._visits.items() if each.running or not each.forsaken}
+        self._visits[order.id] = Visit(order, site, outpost)
+
+    async def signal(self, id: str, signal: Signal) -> bool:
+        """False if no reply will come."""
+        if not (visit := self._visits.get(id)):
+            return False
+        visit.heard = anyio.current_time()
+        if signal is not Signal.GO_ON and not visit.slot:
+            del self._visits[id]
+            return False
+        if signal is Signal.STOP:
+            visit.stop.set()
+        return True
+
+    async def run(self, id: str, worker: Worker) -> bytes | None:
+        """A booking is good for one start. So when Dask runs a task again, here or elsewhere, nothing happens."""
+        visit = self._visits.get(id)
+        if not visit or visit.slot or visit.forsaken or self._leaving:
+            return None
+        visit.slot = self._free_slot(visit.site, visit.order.use)
+
+        def send(ending: str, chunk: bytes) -> None:
+            worker.log_event(visit.order.session, (id, ending, chunk))
+
+        def wanted() -> bool:
+            # Dask gives up the tasks of a client that has gone, but lets them run on.
+            task = worker.state.tasks.get(id)
+            return worker.status.name == "running" and task is not None and task.state != "cancelled"
+
+        self._say(f"{visit.slot.folder.name}: {visit.order.job.log}")
+        self._group.start_soon(visit.run, send, wanted)
+        await visit.done.wait()
+        return pickle.dumps(visit.take_reply())
+
+    def _free_slot(self, site: Site, use: Use) -> Slot:
+        """One that is warm, if there is one. Ports go by number, so no two running jobs share that."""
+        busy = {visit.slot.number for visit in self._visits.values() if visit.slot and visit.running}
+        warm = sorted((slot for slot in Slot.existing(site) if slot.use is use), key=lambda slot: slot.number)
+        free = (
+            slot
+            for slots in (warm, (Slot(site, use, index) for index in count()))
+            for slot in slots
+            if slot.number not in busy and not slot.holds_work
+        )
+        return next(free)
+
+    async def leave(self) -> None:
+        """Stops every job, and saves its work."""
+        self._leaving = True
+        running = [visit for visit in self._visits.values() if visit.running]
+        for visit in running:
+            visit.abandon()
+        for visit in running:
+            await visit.done.wait()
+
+
+def _node(worker: Worker) -> Node:
+    node: Node = worker.extensions["swarm"]
+    return node
+
+
+async def answer(request: bytes, dask_worker: Worker) -> bytes:
+    """The way in for a daemon's calls, each of which names a method of Node."""
+    method, arguments = pickle.loads(request)
+    result: Any
+    try:
+        result = await method(_node(dask_worker), *arguments)
+    except FAULTS as fault:
+        result = SwarmError(str(fault))
+    return pickle.dumps(result)
+
+
+async def run_job(id: str) -> bytes | None:
+    """The Dask task."""
+    worker = get_worker()
+    return await _node(worker).run(id, worker)

@@ -1,0 +1,69 @@
+"""How every process of the cluster sets Dask up."""
+
+import logging
+import sys
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import dask
+import distributed
+
+from swarm import __version__
+from swarm.cluster import keys
+from swarm.core.cluster_config import Address
+from swarm.core.text import digest, one_line
+
+CONNECT = 5  # Seconds.
+BUILD = "swarm "  # A node has a Dask resource named so, followed by its `build()`.
+_TRAVELLING = ("cluster", "core", "git", "merging", "oracle", "process", "runtimes", "workers", "workspace")
+_SETTINGS = {
+    "distributed.comm.timeouts.connect": f"{CONNECT}s",
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.worker-ttl": "2 minutes",
+    # Or each message to a node pays for a TLS handshake.
+    "distributed.scheduler.reuse-broadcast-comm": True,
+    # Logs pass through the scheduler as events, of which it would keep a thousand.
+    "distributed.admin.low-level-log-length": 10,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+
+
+def configure() -> None:
+    dask.config.set(_SETTINGS)
+    # Dask prints a traceback for each lost connection, and the arguments of a failed call, which may hold secrets.
+    for name in ("distributed", "tornado"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+
+def security(address: Address, certs: Path) -> distributed.Security:
+    """With TLS, both ends of each connection must show the cluster's certificate."""
+    settings: dict[str, Any] = {"require_encryption": address.tls}
+    if address.tls:
+        keys.check(certs)
+        settings["tls_ca_file"] = str(certs / keys.AUTHORITY)
+        for role in ("client", "scheduler", "worker"):
+            settings |= {f"tls_{role}_cert": str(certs / keys.CERTIFICATE), f"tls_{role}_key": str(certs / keys.KEY)}
+    return distributed.Security(**settings)
+
+
+@cache
+def build() -> str:
+    """Jobs are pickled, so a daemon and its nodes need the very same code."""
+    root = Path(__file__).parents[1]
+    sources = sorted(path for name in _TRAVELLING for kind in ("py", "md") for path in root.glob(f"{name}/**/*.{kind}"))
+    code = digest(*(path.read_bytes() for path in sources))[:8]
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return f"{__version__} ({code}, Python {python}, Dask {version('distributed')})"
+
+
+def reason(error: BaseException) -> str:
+    """Dask wraps the cause in errors that say less."""
+    while error.__cause__:
+        error = error.__cause__
+    return one_line(str(error).rpartition(">: ")[2]) or "it did not answer in time"

@@ -1,0 +1,100 @@
+"""One job on a node, from its booking to its reply."""
+
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.cluster.messages import LOG_ENDINGS, Order, Reply
+from swarm.cluster.outpost import Outpost
+from swarm.core.errors import FAULTS
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot
+
+_TICK = 0.2
+_CHUNK = 1 << 18
+
+
+class Visit:
+    def __init__(self, order: Order, site: Site, outpost: Outpost) -> None:
+        self.order, self.site, self._outpost = order, site, outpost
+        self.stop, self.done = anyio.Event(), anyio.Event()
+        self.heard = anyio.current_time()  # From the daemon.
+        self.slot: Slot | None = None  # Once it has started.
+        self._reply = Reply()
+        self._abandoned = False
+        self._sent = dict.fromkeys(LOG_ENDINGS, 0)
+
+    @property
+    def running(self) -> bool:
+        return self.slot is not None and not self.done.is_set()
+
+    @property
+    def forsaken(self) -> bool:
+        """The daemon has been silent for as long as its leases last."""
+        return anyio.current_time() - self.heard > self.site.config.workers.lease
+
+    def abandon(self) -> None:
+        self._abandoned = self._abandoned or not self.stop.is_set()
+        self.stop.set()
+
+    def take_reply(self) -> Reply:
+        """The visit is remembered for a while, and the reply may be large."""
+        reply, self._reply = self._reply, Reply()
+        return reply
+
+    async def run(self, send: Callable[[str, bytes], None], wanted: Callable[[], bool]) -> None:
+        assert self.slot
+        self._clear_logs()
+        send("", b"")
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._accompany, send, wanted)
+                self._reply = await self._work(self.slot)
+                group.cancel_scope.cancel()
+            self._send_logs(send)
+            self._clear_logs()
+        finally:
+            self.done.set()
+
+    async def _work(self, slot: Slot) -> Reply:
+        job = self.order.job
+        try:
+            value = await self.order.work(slot, job, self.stop)
+            bundle = await run_sync(self._outpost.pack, slot, job.ticket, job.commit)
+            return Reply(value, bundle=bundle, abandoned=self._abandoned)
+        except Exception as error:
+            if not isinstance(error, FAULTS):  # A bug in one job must not end the others.
+                traceback.print_exc()
+            with suppress(*FAULTS):
+                if slot.holds_work:
+                    await run_sync(lambda: self._outpost.pack(slot, slot.save()[0]))
+            kept = f". The work stays in {slot.tree}" * slot.holds_work
+            return Reply(fault=f"{str(error) or repr(error)}{kept}", abandoned=self._abandoned)
+
+    async def _accompany(self, send: Callable[[str, bytes], None], wanted: Callable[[], bool]) -> None:
+        while True:
+            await anyio.sleep(_TICK)
+            self._send_logs(send)
+            if self.forsaken or not wanted():
+                self.abandon()
+
+    def _log(self, ending: str) -> Path:
+        return self.site.home.logs / f"{self.order.job.log}{ending}"
+
+    def _send_logs(self, send: Callable[[str, bytes], None]) -> None:
+        for ending in LOG_ENDINGS:
+            with suppress(OSError), self._log(ending).open("rb") as log:
+                log.seek(self._sent[ending])
+                while chunk := log.read(_CHUNK):
+                    self._sent[ending] += len(chunk)
+                    send(ending, chunk)
+
+    def _clear_logs(self) -> None:
+        """The daemon keeps them."""
+        for ending in LOG_ENDINGS:
+            with suppress(OSError):
+                self._log(ending).unlink()

@@ -1,0 +1,62 @@
+"""Moving objects between repositories that cannot reach each other, as incremental git bundles.
+
+`git bundle create` takes only refs, and refuses a bundle with no new commit. Jobs name bare commits and trees, so the
+header is written here, in front of the same thin pack.
+"""
+
+import os
+from collections.abc import Collection, Mapping
+
+from swarm.git.command import GitError, split
+from swarm.git.repository import Repository
+
+_MOST_LOOSE = 100  # As for `git fetch`.
+
+
+def lacking(repo: Repository, ids: Collection[str]) -> list[str]:
+    return [id for id in dict.fromkeys(ids) if repo.objects.size(id) is None]
+
+
+def create(repo: Repository, refs: Mapping[str, str], theirs: Collection[str]) -> bytes:
+    """All that `refs` lead to, less what a repository with the commits `theirs` has."""
+    shared = [commit for commit in dict.fromkeys(theirs) if repo.objects.size(commit) is not None]
+    # Without its tree named too, a commit excludes nothing from a bare tree.
+    bare = any(repo.objects.need(id).kind == "tree" for id in refs.values())
+    revisions = [*refs.values(), *(f"^{id}" for id in shared), *(f"^{id}^{{tree}}" for id in shared if bare)]
+    asked = ("pack-objects", "-q", "--revs", "--thin", "--stdout", "--delta-base-offset")
+    pack = repo.git(*asked, stdin="".join(f"{revision}\n" for revision in revisions).encode())
+    header = ["# v3 git bundle", f"@object-format={repo.objects.algorithm}", *(f"-{commit} " for commit in shared)]
+    header += [f"{id} {name}" for name, id in refs.items()]
+    return os.fsencode("\n".join(header)) + b"\n\n" + pack
+
+
+def take(repo: Repository, bundle: bytes, whole: bool) -> dict[str, str]:
+    """Stores the objects, and returns the refs without setting them.
+
+    With `whole`, a crash leaves all of the objects or none, at the price of one more pack.
+    """
+    header, _, pack = bundle.partition(b"\n\n")
+    lines = [os.fsdecode(line) for line in header.split(b"\n")]
+    if missing := lacking(repo, [line[1:].strip() for line in lines if line.startswith("-")]):
+        raise GitError(f"a bundle builds on {missing[0]}, which {repo.root} does not have")
+    if count := int.from_bytes(pack[8:12]):
+        loose = count < _MOST_LOOSE and not whole
+        repo.git(*(("unpack-objects", "-q") if loose else ("index-pack", "--stdin", "--fix-thin")), stdin=pack)
+    return {name: id for id, _, name in (line.partition(" ") for line in lines if line[0] not in "#@-")}
+
+
+def consolidate(repo: Repository) -> None:
+    """Merges small packs, and drops no object."""
+    repo.git("repack", "-dqn", "--geometric=2")
+
+
+def untransportable(repo: Repository, commit: str) -> str | None:
+    """What a checkout of `commit` needs, and no bundle carries."""
+    if repo.objects.size(f"{commit}:.gitmodules"):
+        return "submodules"
+    drivers = {key.split(".")[1] for key in repo.config if key.startswith("filter.")} | {"lfs"}
+    for driver in sorted(drivers):
+        asked = ("grep", "-zlE", rf"^[^#]*[[:space:]]filter={driver}([[:space:]]|$)", commit)
+        if split(repo.git.attempt(*asked, "--", ":(glob)**/.gitattributes").out):
+            return "Git LFS" if driver == "lfs" else f"the git filter {driver}"
+    return None

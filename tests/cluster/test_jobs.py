@@ -1,0 +1,127 @@
+"""Every kind of job runs on a node as it does locally."""
+
+import os
+import sys
+
+from support.nodes import free_port
+from support.scratch import APPROVE, WRITE, wait_for
+
+HERE = 'echo "$NODE" >> "$LOG/%s.nodes"'
+
+
+def test_three_nodes_land_every_task_once_though_one_is_killed_mid_run(repo, nodes):
+    nodes.secure()
+    doer = f"""{HERE % "doer"}; echo "working on $SWARM_TASK"; echo '{{"cost_usd": 1}}' > "$SWARM_REPORT"
+    if [ "$NODE" = b ]; then hang victim; fi; await go; {WRITE}"""
+    nodes.configure(doer=doer, reviewer=f"{HERE % 'reviewer'}; {APPROVE}", gate=HERE % "gate")
+    ids = [f"t{number}" for number in range(8)]
+    repo.add(*ids)
+    nodes.join("a", "b", "c")
+    daemon = repo.start("--until-done", n=8)
+
+    wait_for(lambda: len(repo.lines("doer.nodes")) == 3 and repo.alive("victim"), "an agent on each node")
+    wait_for(lambda: sorted(each.get("node") or "" for each in repo.leases().values()) == ["a", "b", "c"], "leases")
+    [victim] = (worker["task"] for worker in repo.status()["workers"] if worker["node"] == "b")
+    wait_for(lambda: f"working on {victim}" in repo.swarm("logs", victim), "the live log")
+    nodes.end("b")
+    wait_for(lambda: not repo.alive("victim"), "its agent to end")
+    repo.mark("go")
+    repo.finish(daemon)
+
+    assert sorted(repo.landed()) == ids
+    assert repo.results(victim)[:2] == ["interrupted", "handed in"]
+    assert {task["attempts"] for task in repo.tasks().values()} == {0}
+    assert "paused" not in repo.output() and "node b was lost" in repo.output()
+    assert set(repo.lines("reviewer.nodes")) | set(repo.lines("gate.nodes")) <= {"a", "b", "c"}
+    assert len(repo.lines("reviewer.nodes")) == 8
+    assert not list((repo.root / "state").glob("*/slots/*"))
+    repo.check_promises()
+
+
+def test_a_node_gets_copied_files_tags_and_saved_work_and_keeps_its_slot_warm(repo, nodes):
+    repo.commit({".gitignore": ".env\nbuilt\n", "big": os.urandom(5_000_000)})
+    repo.git("tag", "-a", "v1", "-m", "One")
+    repo.write({".env": "first\n", "prompt.md": "Mind the gap."})
+    doer = """echo $(cat .env; git describe --abbrev=0; cat built draft; git config user.name) >> "$LOG/saw"
+    if [ "$N" = 1 ]; then
+        echo warm > built; echo draft > draft; git add draft; git commit -qm 'A first draft'
+        mark first; await changed; report '{"more": true}'
+    fi"""
+    tables = {"workers": {"copy": [".env"]}, "roles.doer": {"prompt_file": "prompt.md"}}
+    nodes.configure(tables, doer=doer, gate="test -f .env")
+    repo.add("a")
+    nodes.join("one", agents=3)
+    daemon = repo.start("--until-done")
+    repo.wait("first")
+    repo.write({".env": "second\n"})
+    repo.mark("changed")
+    repo.finish(daemon)
+
+    assert repo.lines("saw") == ["first v1 User", "second v1 warm draft User"]
+    assert "Mind the gap." in repo.prompt("a")
+    assert "draft" in repo.files() and ".env" not in repo.files()
+    assert repo.git("log", "-1", "--format=%s", "refs/swarm/work/a/1-commits/head") == "A first draft"
+    packs = sorted(pack.stat().st_size for pack in nodes.state("one").glob("repo/.git/objects/pack/*.pack"))
+    assert packs[-1] > 5_000_000 and 0 < sum(packs[:-1]) < 10_000
+    assert list((repo.root / "state").glob("*/logs/tasks/a/1-doer.log.prompt"))
+
+
+def test_a_reviewer_reaches_what_is_served_beside_it(repo, nodes):
+    fetch = "import os, urllib.request as r; print(r.urlopen(f'http://localhost:{os.environ[\"SWARM_PORT\"]}/a.txt').read())"
+    repo.write({"../log/fetch.py": fetch})
+    reviewer = f'"{sys.executable}" "$LOG/fetch.py" > "$LOG/fetched" && {APPROVE}'
+    serve = f'"{sys.executable}" -m http.server -b 127.0.0.1 "$SWARM_PORT"'
+    nodes.configure({"roles.reviewer": {"serve": serve}, "gate": {"check": "test -f a.txt"}}, reviewer=reviewer)
+    repo.add("a")
+    nodes.scheduler()
+    nodes.launch("one", "--first-port", port := min(free_port(), 44000))
+    repo.run()
+    assert repo.landed() == ["a"] and repo.lines("fetched") == [r"b'a\n'"]
+    assert f"localhost:{port}" in repo.prompt("a", role="reviewer")
+    assert "GET /a.txt" in next((repo.root / "state").glob("*/logs/tasks/a/*.serve")).read_text()
+
+
+def test_the_oracle_guards_the_gate_from_nodes_and_an_agent_can_run_it_there(repo, nodes):
+    repo.commit({"cases/one.txt": "one\n", "cases/two.txt": "two\n", "port": 'tr a-z A-Z < "$SWARM_CASE"\n'})
+    oracle = {
+        "cases": ["cases/*.txt"],
+        "reference": repo.script("reference", f'{HERE % "reference"}; tr a-z A-Z < "$SWARM_CASE"'),
+        "candidate": "sh port",
+        "compare": repo.script("compare", 'diff -iw "$SWARM_EXPECTED/stdout" "$SWARM_ACTUAL/stdout"'),
+        "hide": ["awk"],
+        "tasks": False,
+    }
+    doer = """if [ "$N" = 1 ]; then echo 'echo one' > port; else echo 'cat "$SWARM_CASE"' > port; fi
+    swarm oracle run > "$LOG/oracle.$N" 2>&1; true"""
+    nodes.configure({"oracle": oracle}, doer=doer)
+    repo.add("a")
+    nodes.join("one", "two")
+    repo.run()
+
+    assert repo.results("a")[:3] == ["handed in", "failed the gate", "handed in"] and repo.landed() == ["a"]
+    assert "cases/two.txt" in repo.prompt("a", 2) and "cases/one.txt" not in repo.prompt("a", 2)
+    assert "cases/two.txt" in "".join(repo.lines("oracle.1")) and "cases/two.txt" not in "".join(repo.lines("oracle.2"))
+    assert set(repo.lines("reference.nodes")) <= {"one", "two"} and repo.lines("reference.nodes")
+
+
+def test_metrics_are_measured_and_generated_files_rebuilt_on_a_node(repo, nodes):
+    build = "ls *.txt | xargs > index"
+    repo.commit({"start.txt": "", "index": "start.txt\n"})
+    doer = f"""mark "$SWARM_TASK"; await a; await b; {WRITE}; {build}
+    if [ "$SWARM_TASK$N" = c1 ]; then touch junk; else rm -f junk; fi"""
+    metric = {"name": "junk", "command": f"{HERE % 'metric'}; ls | grep -c junk || true", "direction": "lower"}
+    nodes.configure({"generated": {"index": f"{HERE % 'built'}; {build}"}, "gate": {"metrics": [metric]}}, doer=doer)
+    repo.add("a", "b")
+    repo.add("c", depends_on=["a", "b"])
+    nodes.join("one", agents=2)
+    repo.run()
+    assert repo.read("index") == "a.txt b.txt c.txt start.txt" and "junk" not in repo.files()
+    assert sorted(repo.runs()) == ["a", "b", "c", "c"] and "junk" in repo.prompt("c", 2)
+    assert set(repo.lines("built.nodes")) == set(repo.lines("metric.nodes")) == {"one"}
+
+
+def test_a_run_that_goes_wrong_names_its_node(repo, nodes):
+    nodes.configure(doer=f'[ "$N" = 1 ] && echo "no licence here" && exit 3; {WRITE}')
+    repo.add("a")
+    nodes.join("one")
+    assert "a crashed: on node one: exited with 3: no licence here" in repo.run()
