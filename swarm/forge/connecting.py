@@ -1,0 +1,57 @@
+"""Finding the forge and its token."""
+
+import os
+import re
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from swarm.core.config import Config
+from swarm.core.environment import without
+from swarm.core.errors import SwarmError
+from swarm.core.extras import need_extra
+from swarm.core.forge_address import Address, address
+from swarm.core.forge_config import ForgeConfig
+from swarm.git.repository import Repository
+from swarm.process import short
+
+if TYPE_CHECKING:
+    from swarm.forge.api import Forge
+
+
+def remote_of(config: Config) -> str:
+    return config.repo.remote or "origin"
+
+
+def connect(repo: Repository, config: Config) -> "Forge":
+    """Sends nothing, so it fails only for a mistake of the user's."""
+    need_extra("forge", "[forge]")
+    keys, remote = config.forge or ForgeConfig(), remote_of(config)
+    where = address(keys, remote, repo.git.optional("remote", "get-url", "--", remote))
+    return _shared(where, _token(keys, where))
+
+
+@cache
+def _shared(where: Address, token: str) -> "Forge":
+    """One for a process, so that all its parts keep to a rate limit that any of them met."""
+    from swarm.forge.gitea import Gitea
+    from swarm.forge.github import GitHub
+
+    return GitHub(where, token) if where.kind == "github" else Gitea(where, token)
+
+
+def _token(keys: ForgeConfig, where: Address) -> str:
+    names = (keys.token_env,) if keys.token_env else where.token_names
+    asks_gh = where.kind == "github" and not keys.token_env
+    token = next((found for name in names if (found := os.environ.get(name, "").strip())), "")
+    if not token and asks_gh and (gh := shutil.which("gh")):
+        asked = (gh, "auth", "token", "--hostname", where.host)
+        done = short.run(asked, Path("/"), without(os.environ, keys.token_names), timeout=30)
+        token = "" if done.code else done.out.decode(errors="replace").strip()
+    fix = f"Set {names[0]}" + (", or run `gh auth login`." if asks_gh else ".")
+    if not token:
+        raise SwarmError(f"there is no token for {where.host}", fix)
+    if not re.fullmatch(r"[!-~]+", token):
+        raise SwarmError(f"the token for {where.host} has a space or a character that no token has", fix)
+    return token

@@ -1,0 +1,113 @@
+"""What every part of the daemon that talks to a forge has in common: when it looks, and how it bears an outage."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core.errors import FAULTS
+from swarm.core.forge_config import ForgeConfig
+from swarm.core.state import State
+from swarm.core.text import one_line
+from swarm.forge.api import Forge
+from swarm.forge.wire import Unavailable
+from swarm.ledger.live import LiveLedger
+from swarm.workspace.site import Site
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+LONGEST_WAIT = 900
+HICCUP = 2  # A first failure that took less than this is tried again after as long, even by a daemon that would end.
+
+
+async def unless_stopped(stop: anyio.Event, call: Callable[[], T]) -> T:
+    """A blocking call that no shutdown waits for."""
+    results: list[T] = []
+    errors: list[Exception] = []
+
+    async def watch() -> None:
+        await stop.wait()
+        group.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(watch)
+        try:
+            results += [] if stop.is_set() else [await run_sync(call, abandon_on_cancel=True)]
+        except Exception as error:  # It would leave the group wrapped in another.
+            errors.append(error)
+        group.cancel_scope.cancel()
+    if not results:
+        raise errors[0] if errors else Unavailable("swarm is stopping")
+    return results[0]
+
+
+class Poller(ABC):
+    def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event, forge: Forge) -> None:
+        self.site, self.ledger, self.stop, self.forge = site, ledger, stop, forge
+        self.keys = site.config.forge or ForgeConfig()
+        self._tried: list[Hashable] = []  # What `news` was when the last poll began.
+        self._failures = 0
+        self._warned: dict[str, str] = {}
+
+    @abstractmethod
+    async def poll(self) -> None:
+        """It may fail or be cancelled anywhere, and is then called again."""
+
+    def news(self, state: State) -> Hashable:
+        """When this changes, the forge is told at once, and before the daemon ends."""
+        return None
+
+    def settled(self, state: State) -> bool:
+        return self._tried == [self.news(state)]
+
+    async def run(self) -> None:
+        while not self.stop.is_set():
+            news, began = self.news(self.ledger.state), time.monotonic()
+            await self._attempt()
+            if self._failures == 1 and time.monotonic() - began < HICCUP and not self.forge.wire.paused:
+                with anyio.move_on_after(min(HICCUP, self.keys.poll)):
+                    await self.stop.wait()
+                continue
+            self._tried = [news]
+            self.ledger.wake()
+            wait = min(self.keys.poll * 2 ** min(self._failures, 4), max(LONGEST_WAIT, self.keys.poll))
+            with anyio.move_on_after(wait):
+                while not self.stop.is_set() and self.news(self.ledger.state) == news:
+                    await self.ledger.changed.wait()
+
+    async def _attempt(self) -> None:
+        try:
+            await self.poll()
+        except FAULTS as fault:
+            self._failures += 1
+            if self._failures == 1:
+                await self.warn("", str(fault))
+        else:
+            self._failures = 0
+            self._warned.pop("", None)
+
+    async def ask(self, call: Callable[P, T], *args: P.args, **named: P.kwargs) -> T:
+        return await unless_stopped(self.stop, partial(call, *args, **named))
+
+    async def warn(self, subject: str, problem: str) -> None:
+        """Once, since each is a commit of the ledger."""
+        if self._warned.get(subject) != problem and not self.stop.is_set():
+            self._warned[subject] = problem
+            detail = one_line(f"{subject}: {problem}" if subject else problem, 400)
+            await self.ledger.update(partial(State.say, task=None, kind="warning", detail=detail))
+
+    @asynccontextmanager
+    async def apart(self, subject: str) -> AsyncIterator[None]:
+        """Trouble with one issue or pull request does not keep the others waiting. An outage ends the poll."""
+        try:
+            yield
+        except Unavailable:
+            raise
+        except FAULTS as fault:
+            await self.warn(subject, str(fault))
