@@ -1,14 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# What surrounds the daemon. These tests need more programs, and take longer.
+AROUND := tests/views tests/web tests/remote tests/forge
 
-.PHONY: demo test test-agents sweep storm soak bench simulate lint lock
+.PHONY: demo test test-around test-cluster test-agents sweep storm soak bench simulate lint lock
 
 demo: $(READY)
 	$(BIN)/swarm demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 3 --ignore tests/agents
+	$(BIN)/python -m pytest -n 3 $(addprefix --ignore ,tests/agents tests/cluster $(AROUND))
+
+test-around: $(READY)
+	bash tests/forge/install.sh
+	$(BIN)/python -m pytest -n 3 $(AROUND)
+
+test-cluster: $(READY)
+	bash tests/cluster/run.sh -n 2
 
 test-agents: $(READY)
 	bash tests/agents/install.sh
@@ -28,6 +37,7 @@ bench: $(READY)
 	$(BIN)/python bench/scale.py
 	$(BIN)/python bench/oracle.py
 	$(BIN)/python bench/web.py
+	$(BIN)/python bench/cluster.py
 
 simulate: $(READY)
 	$(BIN)/python -m pip install -q matplotlib

@@ -28,14 +28,17 @@ def audit(project: Project) -> Audit:
     tip, state = target.tip(), project.ledger.read()
     since = state.meta.since.get(target.branch)
     trailers = target.landed(tip)
-    # An integration branch also has the copies that the forge made, on the side of the protected branch.
-    own_line = target.branch == pulls.integration_of(target.branch)
-    ours = target.landed(tip, since if repo.resolve(since) else None, own_line) if since else []
+    # What people have merged from an integration branch comes back to it as copies, which the forge made.
+    if integrates := target.branch in state.pulls:
+        since = repo.tip(pulls.protected_of(target.branch))
+    ours = target.landed(tip, since if repo.resolve(since) else None) if since else []
     merged = {pulls.task_of(state, pull).id: pull.receipt for pull in state.pulls.values() if pull.receipt}
     merged = {id: receipt for id, receipt in merged.items() if state.tasks[id].commit}
     receipts = [*state.receipts.values(), *filter(None, [state.queue.intent])]
     members = {member.commit: member for receipt in receipts for member in receipt.members}
     on_target = {commit for _, commit in trailers}
+    if integrates:
+        on_target |= {commit for commit in members if repo.resolve(commit)}
     moves = [receipt for receipt in receipts if receipt.gated.commit in on_target]
     problems = [
         f"{commit[:12]} has the trailer of {task}, but no gate receipt"
@@ -50,11 +53,11 @@ def audit(project: Project) -> Audit:
         f"{member.task} landed as {member.commit[:12]}, which someone has since taken off {target.branch}"
         for receipt in state.receipts.values()
         for member in receipt.members
-        if receipt.branch == target.branch and member.commit not in on_target
+        if receipt.branch == target.branch and member.commit not in on_target and not integrates
     ]
     if merged:
         notes.append(f"people merged {count(len(merged), 'change')}, each of which had passed the gate on its own")
-    if earlier := len({task for task, _ in trailers} - {task for task, _ in ours}):
+    if not integrates and (earlier := len(trailers) - len(ours)):
         notes.append(f"{earlier} commits with a trailer are older than this ledger's work on {target.branch}")
     landed = [member for receipt in moves for member in receipt.members]
     reviewed = sum(member.verdict is not None for member in landed)

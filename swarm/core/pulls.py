@@ -114,12 +114,12 @@ def send_back(
         return
     assert seen.receipt
     notes = [each.text for each in new]
-    if head and head not in (seen.replaces, seen.receipt.gated.commit):
-        before = seen.replaces or seen.receipt.gated.commit
+    if head and head not in (seen.pushed, seen.accounted):
+        before = seen.pushed or seen.receipt.base
         notes.append(f"A person pushed to the pull request. Keep what they changed: `git diff {before} {head}`.")
     task = (fail if any(each.red for each in new) else to_doer)(task, config.limits, *notes)
     state.put(record(task, Run(role=Role.GATE, result="sent back", detail="\n".join(notes), started=now)))
-    note(state, seen.branch, heard=(*seen.heard, *(each.key for each in new)), replaces=head)
+    note(state, seen.branch, heard=(*seen.heard, *(each.key for each in new)), accounted=head)
     state.say(task.id, "sent back from its pull request", gist(notes[0]))
     if task.hold:
         state.say(task.id, "held", task.reason)

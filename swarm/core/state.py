@@ -171,10 +171,12 @@ class OwnPull(Model):
     heard: tuple[str, ...] = ()  # The comments and red checks that a doer has been given.
     # For a task:
     receipt: Receipt | None = None  # Of the commit that the branch should be at.
-    replaces: str | None = None  # What the branch may be at before that, with nobody's commits lost.
+    pushed: str | None = None  # What swarm last put there.
+    accounted: str | None = None  # The last commit of a person's there that a doer has been told of.
     over: bool = False
     # For the integration branch:
     merged: str | None = None  # Its commit at the last merge.
+    closed: int | None = None  # The latest whose end has been noted.
     declined: str | None = None  # Its commit when a person last closed the pull request.
     problem: str | None = None  # Why it is behind the protected branch.
 

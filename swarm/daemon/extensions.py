@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import anyio
 
+from swarm.core.extras import need_extra
 from swarm.core.scope import Scope
 from swarm.core.state import Event
 from swarm.daemon.lead import Part
@@ -34,7 +35,12 @@ def landers(site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: 
     if site.config.lands == "push":
         found.append(MergeQueue(site, ledger, runs, scope, stop))
     else:
+        need_extra("forge", "[forge]")
         from swarm.forge.outgoing.parts import parts
 
         found += parts(site, ledger, runs, scope, stop)
+    if site.config.forge:
+        from swarm.forge import errands
+
+        found += errands.parts(site, ledger, stop)
     return found

@@ -10,6 +10,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.scope import Scope, with_dependencies
 from swarm.core.state import State
 from swarm.core.text import nearest
+from swarm.forge.outgoing import integration
 from swarm.git.repository import Repository
 from swarm.git.target import Target
 from swarm.project.config_file import load_config
@@ -57,9 +58,8 @@ class Options:
                 "HEAD is detached, so there is no branch to land on",
                 "Check out a branch, set repo.target in swarm.toml, or run `swarm up --target BRANCH`.",
             )
-        upstream = None
         if config.lands == "pull_request":
-            upstream, branch = Target(repo, pulls.protected_of(branch)), pulls.integration_of(branch)
+            branch = pulls.integration_of(branch)
         home, path = Home.of(repo.common_dir), self.config_path(repo).resolve()
         if home.root.is_relative_to(repo.root):
             raise SwarmError(
@@ -69,9 +69,8 @@ class Options:
         fixed = (str(path.relative_to(repo.root)),) if path.is_relative_to(repo.root) else ()
         site = Site(repo, home, config, branch, fixed)
         if not repo.tip(branch):
-            # A forge may delete the integration branch with a merge, and miss what has landed there since.
-            known = state.queue.green.commit if upstream and state.queue.green and state.meta.target == branch else ""
-            start = self._start_of(site.target) if not upstream else repo.resolve(known) or upstream.tip()
+            integrates = config.lands == "pull_request"
+            start = integration.start_of(repo, state, branch) if integrates else self._start_of(site.target)
             if create:
                 site.target.create(start)
         return site

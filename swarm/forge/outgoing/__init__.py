@@ -1,0 +1,1 @@
+"""Pull requests out: how changes reach a protected branch."""

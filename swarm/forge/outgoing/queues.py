@@ -1,0 +1,112 @@
+"""The merge queue, for a target that takes changes only through pull requests. These need git, and not the forge."""
+
+import time
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+from anyio.to_thread import run_sync
+
+from swarm.core import pulls
+from swarm.core.lifecycle import backoff
+from swarm.core.scope import Scope
+from swarm.core.state import Receipt, State
+from swarm.core.text import gist, listing
+from swarm.forge.outgoing import integration
+from swarm.ledger.live import LiveLedger
+from swarm.merging.gate import Judgement
+from swarm.merging.mover import Look, land
+from swarm.merging.queue import MergeQueue
+from swarm.merging.runs import GateRuns
+from swarm.workspace.site import Site
+from swarm.workspace.slot import Slot, Use
+
+
+class PerTaskQueue(MergeQueue):
+    """Gates each change alone on the target, and leaves the landing to people."""
+
+    def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> None:
+        super().__init__(site, ledger, runs, scope, stop)
+        self._depth = 1
+
+    async def _deliver(self, top: str, look: Look) -> str | None:
+        await self._ledger.update(partial(pulls.propose, look=look))
+        return None
+
+
+class IntegrationQueue(MergeQueue):
+    """Between landings, it merges the protected branch into the target, through the gate."""
+
+    def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> None:
+        super().__init__(site, ledger, runs, scope, stop)
+        self._protected = pulls.protected_of(site.branch)
+        self._slot = Slot(site, Use.GATE, site.config.gate.parallel)
+        self._seen: tuple[str | None, ...] = ()  # The last situation that needed no merge, or allowed none.
+        self._failures, self._again_at = 0, 0.0
+
+    def settled(self, state: State) -> bool:
+        return (self._seen == self._situation(state) or self._is_stuck()) and super().settled(state)
+
+    def _situation(self, state: State) -> tuple[str | None, str | None, str | None]:
+        repo, branch = self._site.repo, self._site.branch
+        return repo.tip(branch), repo.tip(self._protected), pulls.own(state, branch).merged
+
+    async def _step(self, group: TaskGroup) -> float:
+        if self._problem and time.time() < self._retry_at:
+            return self._retry_at
+        situation = tip, theirs, merged = await run_sync(self._situation, self._ledger.state)
+        if not tip:
+            start = await run_sync(integration.start_of, self._site.repo, self._ledger.state, self._site.branch)
+            await run_sync(self._site.target.create, start)
+            return 0
+        # While a merge keeps failing, our own landings are no reason to try it again at once.
+        hopeful = situation[1:] != self._seen[1:] or time.time() >= self._again_at
+        if theirs and situation != self._seen and hopeful:
+            problem = await self._catch_up(tip, theirs, merged)
+            if self._stop.is_set():
+                return 0
+            self._failures = self._failures + 1 if problem else 0
+            self._again_at = time.time() + (backoff(self._site.config.limits, self._failures) if problem else 0)
+            await self._ledger.update(partial(pulls.behind, branch=self._site.branch, problem=problem))
+            # If the target has moved meanwhile, that is a new situation.
+            self._seen = situation
+            self._ledger.wake()
+            return 0
+        if not theirs:
+            self._seen = situation
+        due = self._again_at if situation != self._seen else time.time() + self._site.config.repo.poll
+        return min(await super()._step(group), due)
+
+    async def _catch_up(self, tip: str, theirs: str, merged: str | None) -> str | None:
+        """Returns why the target stays behind."""
+        site, repo = self._site, self._site.repo
+        if await run_sync(repo.contains, tip, theirs):
+            return None
+        lead = f"{site.branch} is behind {self._protected}, because merging that"
+        mend = f"Merge it by hand, and push to {site.branch}."
+        merge = await run_sync(integration.merge, repo, tip, theirs, merged)
+        if merge.conflicts:
+            return f"{lead} conflicts in {listing(merge.conflicts)}. {mend}"
+        message = f"Merge {self._protected} into {site.branch}\n"
+        commit = await run_sync(repo.commit_as_user, merge.tree, tip, message, theirs)
+        self._runs.cancel(self._runs.running)
+        judgement = await self._gate(commit)
+        if judgement.failure:
+            return f"{lead} fails the gate: {gist(judgement.failure)} {mend}"
+        gated = self._runs.gate.receipt(judgement)
+        receipt = Receipt(branch=site.branch, base=tip, gated=gated, needs_verdicts=False, members=())
+        if self._stop.is_set():
+            return None
+        refusal = await land(site, self._ledger, tip, commit, lambda state: receipt)
+        return refusal and f"{lead} cannot be pushed: {refusal}"
+
+    async def _gate(self, commit: str) -> Judgement:
+        """As its own base, since people's changes are not held to the oracle's ratchet."""
+        gate = self._runs.gate
+        for _ in range(self._site.config.gate.retries + 1):
+            judgement = await gate.judge(self._slot, gate.plan(commit, ()), commit, (), self._stop)
+            if not judgement.failure or self._stop.is_set():
+                break
+        if not self._stop.is_set():
+            self._runs.note(judgement)
+        return judgement
