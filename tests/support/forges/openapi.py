@@ -83,7 +83,9 @@ class Description:
             return self._fill(value, next(fitting))
         fields = schema.get("properties", {})
         assert value.keys() <= fields.keys(), f"{schema.get('title')} has no {value.keys() - fields.keys()}"
-        blanks = {name: self._blank(fields[name]) for name in schema.get("required", ()) if name not in value}
+        # The description requires a few fields that it does not describe.
+        missing = (name for name in schema.get("required", ()) if name not in value)
+        blanks = {name: self._blank(fields[name]) if name in fields else None for name in missing}
         return blanks | {name: self._fill(each, fields[name]) for name, each in value.items()}
 
     def _blank(self, schema):
