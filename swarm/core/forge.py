@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from swarm.core.text import clip, one_line
+from swarm.core.text import clip, one_line, printable
 
 LONGEST_BODY = 60_000  # GitHub takes 65,536 characters.
+SLACK = 1  # Seconds by which a forge may stamp an issue later than the event that changed it.
+_COMMAND = re.compile(r"\s*/swarm\b[\s:,]*(.*)", re.IGNORECASE | re.DOTALL)
 _MARKER = re.compile(r"<!-- swarm:(\S+) -->")
 
 
@@ -78,6 +80,27 @@ class FailedCheck:
     name: str
     description: str
     url: str
+
+
+def untouched_since(label: Labelling, issue: Issue) -> bool:
+    """Neither REST API says who edited a text, nor GitHub's when a commit was pushed. Both say when anything was."""
+    return issue.updated <= label.at + SLACK
+
+
+def visible(text: str) -> str:
+    """Without its HTML comments, which whoever labelled it never saw. One that is shown as code stays."""
+    shown_or_hidden = r"(?ms)(^ {0,3}(`{3,}|~{3,})[^`\n]*\n.*?(?:^ {0,3}\2|\Z)|`[^`\n]+`)|<!--.*?(?:-->|\Z)"
+    return re.sub(shown_or_hidden, lambda found: found[1] or "", printable(text)).strip()
+
+
+def own_words(comment: Comment) -> str:
+    """Without what it quotes."""
+    return re.sub(r"(?m)^ {0,3}>.*\n?", "", visible(comment.body)).strip()
+
+
+def command(comment: Comment) -> str | None:
+    """What follows `/swarm`."""
+    return found[1] if (found := _COMMAND.match(own_words(comment))) else None
 
 
 def marked(key: str, text: str) -> str:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from swarm.core.errors import SwarmError
 from swarm.core.forge_config import ForgeConfig
+from swarm.core.text import one_line
 
 _SSH = re.compile(r"(?:(?:git\+)?ssh|git)://(?:[^@/]+@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/]+@)?([^:/]+):(?!//)/?(.+)")
 _HTTP = re.compile(r"(https?://)(?:[^/]*@)?([^/]+(?:/.+)?)/([^/]+/[^/]+)")
@@ -59,3 +60,10 @@ def _parts(remote_url: str) -> tuple[str | None, str | None]:
     if (found := _SSH.fullmatch(remote_url)) and (path := found[2] or found[4]).count("/") == 1:
         return f"https://{found[1] or found[3]}", path
     return None, None
+
+
+def pull_number(named: str, where: Address) -> int:
+    page = re.escape(f"{where.url}/{where.repo}")
+    if not (found := re.fullmatch(rf"(?i)#?([1-9][0-9]{{0,9}})|{page}/pulls?/([0-9]{{1,10}})(?:[/?#].*)?", named)):
+        raise SwarmError(f"{one_line(named)} is no pull request of {where.repo}", "Give its number, or its URL.")
+    return int(found[1] or found[2])

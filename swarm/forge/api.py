@@ -77,6 +77,15 @@ class Forge(ABC):
             self._access[user] = (time.time() + ACCESS_TTL, known)
         return known
 
+    def from_writer(self, comment: Comment) -> bool:
+        """From a person with write access: neither swarm, nor an app that comments on everything."""
+        return not comment.key and not comment.author.endswith("[bot]") and self.can_write(comment.author)
+
+    def writers_label(self, issue: Issue, label: str) -> Labelling | None:
+        """If it is on, and someone with write access put it there."""
+        found = self.labelling(issue.number, label) if label.casefold() in issue.labels else None
+        return found if found and self.can_write(found.by) else None
+
     def _has_access(self, user: str) -> bool:
         path = f"/collaborators/{quote(user, safe='')}/permission"
         return self._one(path, lambda found: found["permission"] in ("write", "admin", "owner"))

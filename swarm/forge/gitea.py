@@ -31,8 +31,18 @@ class Gitea(Forge):
         except Refused as refusal:
             if refusal.status != 403:
                 raise
-        # Only a repository's admin may ask about others. Anyone may ask who can be assigned, which takes write access.
+        # Only an admin may ask that. Anyone may ask who can be assigned: writers, but also an organisation's readers.
+        if self._has_teams():
+            problem = f"{self.wire.host} tells only an admin of {self.address.repo} who has write access"
+            raise Refused(403, problem, "Make the token's account an admin of the repository.")
         return user in self._all("/assignees", login)
+
+    def _has_teams(self) -> bool:
+        try:
+            self.wire.get(f"{self._repo}/teams")
+        except Refused as refusal:
+            return refusal.status != 405
+        return True
 
     def labelling(self, number: int, label: str) -> Labelling | None:
         def read(event: Json) -> Labelling | None:
@@ -57,9 +67,11 @@ class Gitea(Forge):
     def _review(self, found: Json) -> Review | None:
         if not (state := _STATES.get(found["state"])):
             return None
-        if found["dismissed"]:
-            state = "dismissed"
-        return Review(**vars(self._comment(found)), state=state, commit=found["commit_id"] or None)
+        return Review(
+            **vars(self._comment(found)),
+            state="dismissed" if found["dismissed"] else state,
+            commit=found["commit_id"] or None,
+        )
 
     def inline_comments(self, number: int) -> list[InlineComment]:
         return self._inline(number, pending=False)

@@ -1,14 +1,17 @@
 """What every part of the daemon that talks to a forge has in common: when it looks, and how it bears an outage."""
 
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import asynccontextmanager
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import ParamSpec, TypeVar
 
 import anyio
-from anyio.to_thread import run_sync
+import anyio.from_thread
+import anyio.lowlevel
 
 from swarm.core.errors import FAULTS
 from swarm.core.forge_config import ForgeConfig
@@ -27,24 +30,31 @@ HICCUP = 2  # A first failure that took less than this is tried again after as l
 
 
 async def unless_stopped(stop: anyio.Event, call: Callable[[], T]) -> T:
-    """A blocking call that no shutdown waits for."""
-    results: list[T] = []
-    errors: list[Exception] = []
+    """A blocking call that no shutdown waits for. Python would wait for one of anyio's threads before it exits."""
+    result: Future[T] = Future()
+    ended, loop = anyio.Event(), anyio.lowlevel.current_token()
+
+    def work() -> None:
+        try:
+            result.set_result(call())
+        except BaseException as error:
+            result.set_exception(error)
+        with suppress(RuntimeError):  # The loop has ended.
+            anyio.from_thread.run_sync(ended.set, token=loop)
 
     async def watch() -> None:
         await stop.wait()
-        group.cancel_scope.cancel()
+        ended.set()
 
-    async with anyio.create_task_group() as group:
-        group.start_soon(watch)
-        try:
-            results += [] if stop.is_set() else [await run_sync(call, abandon_on_cancel=True)]
-        except Exception as error:  # It would leave the group wrapped in another.
-            errors.append(error)
-        group.cancel_scope.cancel()
-    if not results:
-        raise errors[0] if errors else Unavailable("swarm is stopping")
-    return results[0]
+    if not stop.is_set():
+        threading.Thread(target=work, daemon=True).start()
+        async with anyio.create_task_group() as group:
+            group.start_soon(watch)
+            await ended.wait()
+            group.cancel_scope.cancel()
+    if not result.done():
+        raise Unavailable("swarm is stopping")
+    return result.result()
 
 
 class Poller(ABC):

@@ -113,3 +113,12 @@ def test_what_does_not_exist_is_refused(forge, api):
     with pytest.raises(Refused) as refusal:
         api.issue(99)
     assert refusal.value.status == 404
+
+
+def test_a_reader_in_a_gitea_organisation_never_passes_for_a_writer(gitea):
+    api = Gitea(Address("gitea", gitea.proxy.url, gitea.move_to_organisation()), gitea.token)
+    gitea.grant(BOT, "write")
+    with pytest.raises(Refused, match="Make the token's account an admin"):
+        api.can_write(OUTSIDER)
+    gitea.grant(BOT, "admin")
+    assert api.can_write(MAINTAINER) and not api.can_write(OUTSIDER)

@@ -123,6 +123,20 @@ class GiteaPeople(People):
             self._labels[name] = self._api("POST", "/labels", name=name, color="#336699")["id"]
         return self._labels[name]
 
+    def move_to_organisation(self):
+        """In which the outsider's team may only read. Returns the repository's new name."""
+        name, units = f"{self._name}-org", dict.fromkeys(("repo.code", "repo.issues", "repo.pulls"), "read")
+        self._send("POST", "/orgs", MAINTAINER, {"username": name})
+        self._api("POST", "/transfer", new_owner=name)
+        readers = {"name": "readers", "permission": "read", "includes_all_repositories": True, "units_map": units}
+        team = self._send("POST", f"/orgs/{name}/teams", MAINTAINER, readers).json()["id"]
+        self._send("PUT", f"/teams/{team}/members/{OUTSIDER}", MAINTAINER, None).raise_for_status()
+        self.repo = f"{name}/{self._name}"
+        return self.repo
+
+    def grant(self, user, permission):
+        self._api("PUT", f"/collaborators/{user}", permission=permission)
+
     def open_issue(self, title, body="", by=MAINTAINER):
         return self._api("POST", "/issues", by, title=title, body=body)["number"]
 

@@ -17,7 +17,7 @@ def _or_null(keyword):
     return check
 
 
-_Validator = validators.extend(Draft4Validator, {keyword: _or_null(keyword) for keyword in ("type", "enum")})
+_Validator = validators.extend(Draft4Validator, {keyword: _or_null(keyword) for keyword in ("type", "enum", "allOf")})
 
 
 class Description:
@@ -76,6 +76,8 @@ class Description:
             return [self._fill(each, schema["items"]) for each in value]
         if not isinstance(value, dict):
             return value
+        if "allOf" in schema:
+            return self._fill(value, schema["allOf"][0])
         if choices := schema.get("anyOf") or schema.get("oneOf"):
             fitting = (
                 each for each in map(self._resolved, choices) if value.keys() <= each.get("properties", {}).keys()

@@ -1,0 +1,123 @@
+"""Issues in: taking labelled issues as tasks, and telling each how its task stands."""
+
+import time
+from collections.abc import Hashable
+from functools import partial
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core import issue_comments, issues
+from swarm.core.forge import Issue, visible
+from swarm.core.forge_records import IssueRecord
+from swarm.core.state import State
+from swarm.core.task import Spec, Stage, Task
+from swarm.core.text import clip, one_line
+from swarm.forge.api import Forge
+from swarm.forge.polling import Poller
+from swarm.forge.wire import Refused
+from swarm.ledger.live import LiveLedger
+from swarm.project.markdown import take_acceptance
+from swarm.workspace.inspection import Inspector
+from swarm.workspace.site import Site
+
+
+def text_of(issue: Issue) -> Spec:
+    """Front matter means nothing here, so no issue can name a command or lift a guard."""
+    acceptance, body = take_acceptance(clip(visible(issue.body), 70_000))
+    body = f"{body.strip()}\n\nFrom {issue.url}".strip()
+    return Spec(id="", title=one_line(issue.title) or f"Issue {issue.number}", body=body, acceptance=acceptance)
+
+
+class Issues(Poller):
+    def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event, forge: Forge) -> None:
+        super().__init__(site, ledger, stop, forge)
+        self._redact = Inspector(site).redact
+        self._written: dict[tuple[int, str], str] = {}
+
+    def news(self, state: State) -> Hashable:
+        """Steps on the way, such as a review, wait for the next poll."""
+        tasks = (state.tasks[record.task] for record in state.issues.values())
+        return tuple((task.id, task.stage, task.hold, task.reason) for task in tasks if task.finished or task.hold)
+
+    async def poll(self) -> None:
+        listed = {each.number: each for each in await self.ask(self.forge.labelled_issues, self.keys.label)}
+        followed = {record.number for record in issues.following(self.ledger.state)}
+        # All are read before any is written to, since an outage or a rate limit ends the poll.
+        gone = set()
+        for number in sorted({*listed, *followed}):
+            async with self.apart(f"issue {number}"):
+                if issue := listed.get(number) or await self._find(number):
+                    await self._read(issue)
+                else:
+                    gone.add(number)
+                    await self._forget(number)
+        for record in issues.following(self.ledger.state):
+            if record.number not in gone:
+                async with self.apart(f"issue {record.number}"):
+                    await self._tell(record)
+
+    async def _find(self, number: int) -> Issue | None:
+        try:
+            issue = await self.ask(self.forge.issue, number)
+        except Refused as refusal:
+            if refusal.status in (404, 410):
+                return None
+            raise
+        return issue if issue.number == number else None  # It was moved to another repository.
+
+    async def _forget(self, number: int) -> None:
+        def forget(state: State) -> None:
+            issues.withdraw(state, number, "its issue is gone")
+            if (task := issues.task_of(state, number)) and task.finished:
+                issues.told(state, number, task.stage, None)
+
+        await self.ledger.update(forget)
+
+    async def _read(self, issue: Issue) -> None:
+        text, state = text_of(issue), self.ledger.state
+        if not issue.open:
+            await self.ledger.update(partial(issues.withdraw, number=issue.number, why="its issue was closed"))
+        elif issues.may_matter(state, issue, text):
+            label = await self.ask(self.forge.writers_label, issue, self.keys.label)
+            task = issues.task_of(state, issue.number)
+            if not label and not task:
+                await self.warn(f"issue {issue.number}", "its label is not from someone with write access")
+                return
+            seen = issues.Sighting(issue, text, label, await self.ask(self.forge.can_write, issue.author))
+            landed = {} if task else await run_sync(self._landed)
+            await self.ledger.update(
+                partial(issues.see, seen=seen, landed=landed, config=self.site.config, now=time.time())
+            )
+
+    def _landed(self) -> dict[str, str]:
+        return {id.casefold(): commit for id, commit in self.site.target.landed(self.site.target.tip())}
+
+    async def _tell(self, record: IssueRecord) -> None:
+        number, state = record.number, self.ledger.state
+        task = state.tasks[record.task]
+        await self._put(
+            number, "status", issue_comments.status(state, task, self.site.config, self.site.branch, time.time())
+        )
+        if key := issues.call_key(task):
+            await self._put(number, key, issue_comments.call(task, self.keys.label))
+        if issues.listens(task):
+            await self._listen(number, task)
+        if task.stage is Stage.DONE:
+            await self.ask(self.forge.close_issue, number)
+        if task.finished:
+            label = await self.ask(self.forge.labelling, number, self.keys.label)
+            await self.ledger.update(partial(issues.told, number=number, stage=task.stage, label=label))
+        elif record.ended:
+            await self.ledger.update(partial(issues.told, number=number, stage=None, label=None))
+
+    async def _put(self, number: int, key: str, text: str) -> None:
+        if self._written.get((number, key)) != text:
+            self._written.pop((number, key), None)  # If this fails, it is not known what is there.
+            await self.ask(self.forge.put_comment, number, key, self._redact(text))
+            self._written[number, key] = text
+
+    async def _listen(self, number: int, task: Task) -> None:
+        replies = issues.replies(task, await self.ask(self.forge.comments, number))
+        if said := [each for each in replies if await self.ask(self.forge.from_writer, each)]:
+            await self.ledger.update(partial(issues.hear, seen=task, said=said))

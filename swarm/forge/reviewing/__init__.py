@@ -1,0 +1,1 @@
+"""Reviewing people's pull requests."""

@@ -1,0 +1,74 @@
+"""One run of the reviewer on a pull request."""
+
+from dataclasses import dataclass
+from functools import partial
+from importlib.resources import files
+from string import Template
+
+import anyio
+
+from swarm.core import prompts
+from swarm.core.agent import Outcome
+from swarm.core.config import RoleConfig
+from swarm.core.forge import Pull, quoted, visible
+from swarm.core.forge_records import ReviewRecord
+from swarm.core.job import Job, JobResult
+from swarm.core.task import Role, Spec, Task
+from swarm.core.text import one_line
+from swarm.runtimes.registry import runtime
+from swarm.workers.agent import Assignment
+from swarm.workers.runs import DIFF_FILE
+from swarm.workspace.slot import Slot
+
+
+@dataclass(frozen=True)
+class Brief:
+    pull: Pull
+    record: ReviewRecord
+    scope: str  # What the diff is.
+    question: str = ""
+
+    @property
+    def task(self) -> Task:
+        pull = self.pull
+        return Task(spec=Spec(id=f"pr-{pull.number}", title=one_line(pull.title), body=visible(pull.body)))
+
+    def values(self, job: Job, diff_file: str) -> dict[str, str]:
+        task = self.task
+        earlier = "\n".join(
+            f"- {each.name} ({each.state}): {one_line(each.text, 2000)}" for each in self.record.findings
+        )
+        return prompts.for_reviewer(task, job.inputs[DIFF_FILE], diff_file, (), job.from_base) | {
+            "description": quoted(f"{task.spec.title}\n\n{task.spec.body}", 20_000),
+            "earlier": earlier and f"# Earlier findings\n\n{earlier}",
+            "scope": self.scope,
+            "question": self.question,
+        }
+
+
+class _PullAssignment(Assignment):
+    def prompt(self) -> str:
+        text = (
+            files(__package__).joinpath(f"prompts/{'answer' if self.values['question'] else 'review'}.md").read_text()
+        )
+        own = self.slot.site.templates.get(self.agent.prompt_file or "", "")
+        # A whole prompt of the user's is written for tasks. Further instructions suit a pull request too.
+        text += "" if "body" in Template(own).get_identifiers() else f"\n{own}"
+        return prompts.render(text, {**self.values, "report_hint": runtime(self.agent.runtime).report_hint(True)})
+
+    async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
+        """It is made where it runs."""
+        return await self._run_here(job, stop)
+
+
+async def consult(
+    slot: Slot, agent: RoleConfig, brief: Brief, job: Job, stop: anyio.Event
+) -> tuple[Outcome, JobResult]:
+    return await slot.host(job, partial(_consult, agent, brief), stop)
+
+
+async def _consult(
+    agent: RoleConfig, brief: Brief, slot: Slot, job: Job, stop: anyio.Event
+) -> tuple[Outcome, JobResult]:
+    values = brief.values(job, str(slot.exchange / DIFF_FILE))
+    return await _PullAssignment(slot, brief.task, Role.REVIEWER, agent, values).run(job, stop)

@@ -1,0 +1,90 @@
+"""A pull request's code on this machine: reading it, and running the reviewer and the gate on it."""
+
+import time
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core import guards, reviews
+from swarm.core.agent import Ending, Outcome, Report
+from swarm.core.config import RoleConfig
+from swarm.core.errors import FAULTS
+from swarm.core.forge_records import GateResult
+from swarm.core.job import SETUP, Job
+from swarm.core.task import Change, Spec, Task
+from swarm.core.text import gist, listing
+from swarm.forge.reviewing.agent import Brief, consult
+from swarm.git import changes, pull_heads
+from swarm.merging.gate import Gate
+from swarm.workers.runs import DIFF_FILE, _instructions
+from swarm.workspace.inspection import Inspector
+from swarm.workspace.site import Site
+from swarm.workspace.slot import FIRST_GATE, Slot, Use
+
+FIRST_SLOT = 80  # Among the gates' numbers, past the queue's.
+
+
+def _for_strangers(site: Site) -> Site:
+    """Without the user's copied files and passed keys, and never on a node, which may have no sandbox."""
+    config = site.config
+    config = config.but(workers=config.workers.but(copied=()), gate=config.gate.but(pass_env=()))
+    return Site(site.repo, site.home, config, site.branch, site.fixed, site.templates)
+
+
+class Checkout:
+    def __init__(self, site: Site, change: Change, tip: str, fork: bool, stop: anyio.Event) -> None:
+        self._site = _for_strangers(site) if fork else site
+        assert self._site.sandbox or not fork
+        self.change, self._tip, self._fork, self._stop = change, tip, fork, stop
+        self._edits = changes.edits(site.repo, change.base, change.commit)
+        self.diff = changes.patch(site.repo, change)
+
+    def news(self, reviewed: Change | None) -> str | None:
+        """The diff of what came after a review. None if all of it is new."""
+        since = pull_heads.since(self._site.repo, reviewed, self.change)
+        return changes.patch(self._site.repo, since) if since else None
+
+    def objections(self) -> tuple[str, ...]:
+        """What a task's change may not do, or not without a person."""
+        broken = Inspector(self._site).violations(self.change, Spec(id="", title=""))
+        sensitive = guards.matching(self._site.config.gate.approve, self._edits)
+        return (*broken, *[f"gate.approve asks for a person: {listing(sensitive)}"] * bool(sensitive))
+
+    async def consult(self, agent: RoleConfig, brief: Brief, diff: str) -> reviews.Ran:
+        change, started = self.change, time.time()
+        log = f"pulls/{brief.pull.number}/{time.strftime('%Y%m%d-%H%M%S')}-{brief.record.runs}.log"
+        try:
+            from_base = await run_sync(_instructions, self._site.repo, change.base, self._edits)
+            job = Job(commit=change.commit, base=change.base, steps=(), log=log, from_base=tuple(from_base))
+            slot = await run_sync(self._slot, Use.REVIEWER)
+            outcome, ran = await consult(slot, agent, brief, job.but(inputs={DIFF_FILE: diff}), self._stop)
+        except FAULTS as fault:
+            return reviews.Ran(agent, started, Outcome(ending=Ending.MACHINE_FAULT, detail=str(fault)), False)
+        return reviews.Ran(agent, started, outcome.but(report=self._redacted(outcome.report)), ran.step != SETUP)
+
+    def _redacted(self, report: Report) -> Report:
+        redact = Inspector(self._site).redact
+        return report.but(summary=redact(report.summary or ""), findings=tuple(map(redact, report.findings or ())))
+
+    async def gate(self) -> GateResult | None:
+        """On what a merge would give. None if it was stopped."""
+        site, head = self._site, self.change.commit
+        if not (merged := await run_sync(pull_heads.replayed, site.repo, self.change, self._tip)):
+            return GateResult(commit=head, failure="it conflicts with its base branch")
+        gate, members = Gate(site), [Task(spec=Spec(id="the pull request", title=""))]
+        slot = await run_sync(self._slot, Use.GATE)
+        for _ in range(site.config.gate.retries + 1):
+            judged = await gate.judge(slot, gate.plan(merged, ()), self._tip, members, self._stop)
+            if self._stop.is_set():
+                return None
+            if not judged.failure:
+                return GateResult(commit=head, failure=None)
+        return GateResult(commit=head, failure=gist(Inspector(site).redact(f"the gate fails: {judged.failure}")))
+
+    def _slot(self, use: Use) -> Slot:
+        """A fork's is its own and always new, since `gate.keep` would hand what it leaves to the next."""
+        index = FIRST_SLOT + 2 * self._fork + (0 if use is Use.GATE else FIRST_GATE + 1)
+        slot = Slot(self._site, use, index)
+        if self._fork and slot.folder.exists():
+            slot.remove()
+        return slot
