@@ -52,7 +52,7 @@ class Dispatcher:
             order = Order(f"{session}-{peer.chosen}", session, slot.use, job, work, slot.site.founding)
             try:
                 reply = await self._send(slot, peer, order, resource, stop)
-                if reply.abandoned:  # It may be leaving.
+                if reply.abandoned or reply.fault:  # It may be leaving, or hold work that it could not send.
                     self._fleet.set_aside(peer, None)
                 if reply.abandoned and (repeatable or reply.fault):
                     raise Lost(f"node {name} stopped the job", started=True)

@@ -132,9 +132,10 @@ class Fleet:
             await self._met(peer)
             peer.edition, peer.problem, peer.greet_at = edition, None, 0
             agents, gates = (int(peer.seen.resources[resource]) for resource in (Resource.AGENT, Resource.GATE))
-            self._tell(
-                Event(None, "node", f"{peer.seen.name} takes {count(agents, 'agent')} and {count(gates, 'gate')}")
-            )
+            takes = f"{peer.seen.name} takes {count(agents, 'agent')} and {count(gates, 'gate')}"
+            self._tell(Event(None, "node", takes))
+            if peer.unconfined:
+                self._tell(Event(None, "note", f"no sandbox on {peer.seen.name}, because {peer.unconfined}"))
 
         try:
             await first(introduce, peer.gone.wait)
@@ -162,7 +163,7 @@ class Fleet:
     async def _greet(self, peer: Peer) -> int:
         edition = self._edition
         with anyio.move_on_after(_LONGEST_GREETING):
-            await peer.ask(Node.greet, self._project)
+            peer.unconfined = await peer.ask(Node.greet, self._project)
             return edition
         raise SwarmError("it does not answer")
 

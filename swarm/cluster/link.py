@@ -120,6 +120,7 @@ class Peer:
     edition: int | None = None  # Of the project, as it was greeted with. None while it gets no jobs.
     greet_at: float = 0
     problem: str | None = None
+    unconfined: str | None = None
     chosen: int = 0
 
     async def ask(self, method: Callable[Concatenate[Node, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:

@@ -66,9 +66,9 @@ class _Member:
             try:
                 worker = await self._join(node)
             except (OSError, RuntimeError, ValueError) as error:
-                if not said:
-                    said = f"cannot join {options.scheduler}, and keeps trying: {settings.reason(error)}"
-                    self._say(said)
+                before, said = said, "its name is taken" if "name taken" in (why := settings.reason(error)) else why
+                if said != before:
+                    self._say(f"{options.name} cannot join {options.scheduler}, and keeps trying: {said}")
             else:
                 room = f"{count(options.agents, 'agent')} and {count(options.gates, 'gate')}"
                 self._say(f"{options.name} has joined {options.scheduler}, for {room}")
@@ -88,9 +88,7 @@ class _Member:
         worker = self.worker = _Worker(
             str(options.scheduler),
             name=options.name,
-            host=own.host,
-            port=own.port,
-            protocol="tls" if own.tls else "tcp",
+            host=str(own),
             security=self._security,
             nthreads=options.agents + options.gates,
             resources={**resources, settings.BUILD + settings.build(): 1},

@@ -48,8 +48,8 @@ class Node:
         self._opening = anyio.Lock()
         self._leaving = False
 
-    async def greet(self, project: Project) -> None:
-        """Raises if this node cannot work on the project."""
+    async def greet(self, project: Project) -> str | None:
+        """Raises if this node cannot work on the project. Returns why its jobs have no sandbox, if they have none."""
         async with self._opening:
             if project.key not in self._outposts:
                 self._outposts[project.key] = await run_sync(Outpost, self._folder / project.key, project)
@@ -62,6 +62,7 @@ class Node:
         self._sessions[project.session] = outpost, site
         for old in list(self._sessions)[:-_SESSIONS_KEPT]:
             del self._sessions[old]
+        return None if site.config.sandbox.wrap else site.unconfined
 
     def _own(self, config: Config) -> Config:
         assert config.cluster

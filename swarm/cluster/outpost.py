@@ -35,7 +35,7 @@ class Outpost:
         self._traits = project.traits
         self._recent: deque[str] = deque(filter(None, [self.repo.refs.get(_BASE)]), maxlen=16)
         self._bundles = 0
-        self._turn = threading.Lock()
+        self._turn, self._deleting = threading.Lock(), threading.Lock()
         self._recovered = False
 
     def site(self, project: Project, config: Config) -> Site:
@@ -105,7 +105,8 @@ class Outpost:
             files.write_whole(self._outbox / safe_name(ticket.task), pickle.dumps(Parcel(ticket, saved.change, bundle)))
         if saved:
             slot.forget()
-        self.repo.refs.delete(list(refs))
+        with self._deleting, suppress(*FAULTS):  # It is only tidying.
+            self.repo.refs.delete(list(refs))
         return bundle
 
     def parcels(self, tickets: Collection[Ticket]) -> list[Parcel]:

@@ -1,4 +1,4 @@
-"""Work that a node saved after it had lost touch with the daemon."""
+"""Work that a node saved but could not send to the daemon."""
 
 from swarm.core.agent import Ending
 from swarm.core.job import Ticket
@@ -10,7 +10,7 @@ def _is_missing_work(state: State, task: Task) -> bool:
     if task.stage not in (Stage.DO, Stage.CANCELLED) or task.id in state.locks or not task.runs:
         return False
     last = task.runs[-1]
-    return last.role is Role.DOER and last.result == Ending.INTERRUPTED and last.work is None
+    return last.role is Role.DOER and last.result in (Ending.INTERRUPTED, Ending.MACHINE_FAULT) and not last.work
 
 
 def sought(state: State) -> list[Ticket]:

@@ -121,7 +121,42 @@ def test_metrics_are_measured_and_generated_files_rebuilt_on_a_node(repo, nodes)
 
 
 def test_a_run_that_goes_wrong_names_its_node(repo, nodes):
-    nodes.configure(doer=f'[ "$N" = 1 ] && echo "no licence here" && exit 3; {WRITE}')
+    doer = f'[ "$N" = 1 ] && echo "no licence here" && exit 3; {WRITE}'
+    nodes.configure({"sandbox": {"mode": "off"}}, doer=doer)
     repo.add("a")
     nodes.join("one")
-    assert "a crashed: on node one: exited with 3: no licence here" in repo.run()
+    said = repo.run()
+    assert "a crashed: on node one: exited with 3: no licence here" in said
+    assert 'no sandbox on one, because sandbox.mode is "off"' in said
+
+
+def test_daemons_of_two_repositories_share_a_node_within_its_resources(repo, scratch, nodes):
+    other = scratch(name="other")
+    doer = f'mkdir "$LOG/busy" || mark overlap; mark "$SWARM_TASK"; await go; rmdir "$LOG/busy"; {WRITE}'
+    nodes.configure(doer=doer)
+    other.configure(doer=doer, tables={"cluster": {"address": nodes.address}})
+    repo.add("a1", "a2")
+    other.add("b1", "b2")
+    nodes.join("one")
+    first = repo.start("--until-done")
+    repo.wait("a1")
+    second = other.start("--until-done")
+    repo.wait_until_said("no node of the cluster has room")
+    assert not other.leases()
+    repo.mark("go")
+    repo.finish(first)
+    other.finish(second)
+    assert (sorted(repo.landed()), sorted(other.landed())) == (["a1", "a2"], ["b1", "b2"])
+    assert not (repo.log / "mark.overlap").exists()
+
+
+def test_work_from_a_node_reaches_a_shared_remote(repo, nodes):
+    repo.git("init", "-q", "--bare", str(origin := repo.root / "origin.git"))
+    repo.git("remote", "add", "origin", str(origin))
+    nodes.configure({"repo": {"remote": "origin"}})
+    repo.commit({"tasks/a.md": "# Task a\n"})
+    repo.git("push", "-q", "origin", "main")
+    nodes.join("one")
+    repo.run()
+    [work] = repo.git("-C", str(origin), "for-each-ref", "--format=%(refname)", "refs/swarm/work/a").split()
+    assert repo.git("-C", str(origin), "show", "main:a.txt", f"{work}:a.txt").split() == ["a", "a"]
