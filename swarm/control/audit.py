@@ -29,7 +29,7 @@ def audit(project: Project) -> Audit:
     since = state.meta.since.get(target.branch)
     trailers = target.landed(tip)
     # What people have merged from an integration branch comes back to it as copies, which the forge made.
-    if integrates := target.branch in state.pulls:
+    if integrates := pulls.integration_of(target.branch) == state.meta.target and state.meta.target in state.pulls:
         since = repo.tip(pulls.protected_of(target.branch))
     ours = target.landed(tip, since if repo.resolve(since) else None) if since else []
     merged = {pulls.task_of(state, pull).id: pull.receipt for pull in state.pulls.values() if pull.receipt}

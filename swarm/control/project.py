@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from swarm.core import pulls
 from swarm.core.config import CONFIG_FILE, Config, LimitsConfig, RepoConfig
 from swarm.core.errors import SwarmError
 from swarm.core.state import Registration, State
@@ -90,7 +91,10 @@ class Project:
     @cached_property
     def target(self) -> Target:
         configured = self.config and self.config.repo.target
-        return Target(self.repo, self.ledger.read().meta.target or configured or self.repo.current_branch() or "HEAD")
+        branch = self.ledger.read().meta.target or configured or self.repo.current_branch() or "HEAD"
+        if self.config and self.config.lands == "pull_request" and not self.repo.tip(branch):
+            branch = pulls.protected_of(branch)  # It was deleted with its merge.
+        return Target(self.repo, branch)
 
     @cached_property
     def _intake(self) -> Intake:

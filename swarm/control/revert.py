@@ -15,7 +15,9 @@ from swarm.git import changes
 def revert(project: Project, id: str) -> list[str]:
     repo, config, target = project.repo, project.need_config(), project.target
     task = project.picture().state.find(id)
-    if not task.commit or not repo.contains(target.tip(), task.commit) or not repo.resolve(f"{task.commit}^"):
+    # What people squash or rebase from an integration branch is there as a copy.
+    there = task.commit and (config.lands == "pull_request" or repo.contains(target.tip(), task.commit))
+    if not task.commit or not there or not repo.resolve(f"{task.commit}^"):
         raise SwarmError(
             f"{task.id} has no commit on {target.branch} to revert", "`swarm task cancel` ends an open task."
         )

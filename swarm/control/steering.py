@@ -7,7 +7,7 @@ from swarm.control.project import Project
 from swarm.core import decisions, proposals, roster
 from swarm.core.errors import SwarmError
 from swarm.core.state import State
-from swarm.core.task import Change, Stage
+from swarm.core.task import Change, Hold, Stage
 from swarm.planning import filing
 
 
@@ -55,6 +55,6 @@ def say(project: Project, id: str, text: str, now: bool = False) -> list[str]:
     said = project.decide(partial(decisions.say, id=id, text=text, now=now))
     state = project.ledger.read()
     task = state.find(id)
-    if not now and not task.hold and (task.id in state.locks or task.stage is not Stage.DO):
+    if not now and task.hold in (None, Hold.MERGE) and (task.id in state.locks or task.stage is not Stage.DO):
         said.append("Its change is under way, and may land with no further run. `--now` restarts it.")
     return said

@@ -142,6 +142,8 @@ def _within_cap(lessons: dict[str, str]) -> dict[str, str]:
 def restart(state: State, config: Config, now: float) -> None:
     """The config may name other judges than it did when these changes were handed in."""
     for task in list(state.tasks.values()):
+        if task.hold is Hold.MERGE and config.lands != "pull_request_per_task":
+            state.put(task := task.but(hold=None, reason=""))
         if task.stage in (Stage.REVIEW, Stage.QUEUE):
             moved = advance(task, config, now)
             if task.claims_done and task.hold in (None, Hold.APPROVAL):

@@ -64,7 +64,8 @@ def _awaiting(url: str | None) -> str:
 def opened(state: State, branch: str, number: int, url: str) -> None:
     if own(state, branch).number == number:
         return
-    note(state, branch, number=number, url=url, heard=())
+    reopened = own(state, branch).closed == number
+    note(state, branch, number=number, url=url, closed=None, heard=own(state, branch).heard if reopened else ())
     task = task_of(state, state.pulls[branch]) if state.pulls[branch].receipt else None
     if task and task.hold is Hold.MERGE:
         state.put(task.but(reason=_awaiting(url)))
@@ -72,7 +73,7 @@ def opened(state: State, branch: str, number: int, url: str) -> None:
 
 
 def close(state: State, branch: str, **changes: object) -> None:
-    note(state, branch, number=None, url=None, heard=(), **changes)
+    note(state, branch, **{"closed": own(state, branch).number, **changes}, number=None, url=None)
 
 
 def task_merged(state: State, branch: str, commit: str) -> None:
@@ -113,12 +114,14 @@ def send_back(
     if not (task := _waiting(state, seen)):
         return
     assert seen.receipt
-    notes = [each.text for each in new]
+    notes, theirs = [each.text for each in new], None
     if head and head not in (seen.pushed, seen.accounted):
-        before = seen.pushed or seen.receipt.base
+        before, theirs = seen.pushed or seen.receipt.base, head
         notes.append(f"A person pushed to the pull request. Keep what they changed: `git diff {before} {head}`.")
     task = (fail if any(each.red for each in new) else to_doer)(task, config.limits, *notes)
-    state.put(record(task, Run(role=Role.GATE, result="sent back", detail="\n".join(notes), started=now)))
+    # As a run's work, their commit reaches every clone, and stays.
+    run = Run(role=Role.GATE, result="sent back", detail="\n".join(notes), started=now, work=theirs)
+    state.put(record(task, run))
     note(state, seen.branch, heard=(*seen.heard, *(each.key for each in new)), accounted=head)
     state.say(task.id, "sent back from its pull request", gist(notes[0]))
     if task.hold:

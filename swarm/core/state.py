@@ -168,6 +168,7 @@ class OwnPull(Model):
     branch: str
     number: int | None = None  # Of the one that is open.
     url: str | None = None
+    closed: int | None = None  # The latest whose end has been noted.
     heard: tuple[str, ...] = ()  # The comments and red checks that a doer has been given.
     # For a task:
     receipt: Receipt | None = None  # Of the commit that the branch should be at.
@@ -176,7 +177,6 @@ class OwnPull(Model):
     over: bool = False
     # For the integration branch:
     merged: str | None = None  # Its commit at the last merge.
-    closed: int | None = None  # The latest whose end has been noted.
     declined: str | None = None  # Its commit when a person last closed the pull request.
     problem: str | None = None  # Why it is behind the protected branch.
 

@@ -131,7 +131,7 @@ class Daemon:
         preflight.check_task_prices(self.config, (t.spec for t in ledger.state.tasks.values() if not t.finished))
         scope = self.scope = self._options.scope(ledger.state)
         await ledger.update(partial(self._restart, tip=site.target.tip()))
-        for notice in (*preflight.notices(site), *joining.notices(site)):
+        for notice in (*preflight.notices(site), *joining.notices(site, ledger.state)):
             tell(Event(None, "note", notice))
         if scope.only:
             tell(Event(None, "note", f"working only on {listing(sorted(scope.only), 20)}"))

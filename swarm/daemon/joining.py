@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
+from swarm.core import pulls
 from swarm.core.errors import SwarmError
-from swarm.core.state import Event, Registration
+from swarm.core.state import Event, Registration, State
 from swarm.core.text import count
 from swarm.ledger.live import LiveLedger
 from swarm.workspace.site import Site
@@ -30,8 +31,10 @@ async def agree(ledger: LiveLedger, ours: Registration, stop: anyio.Event, tell:
         await changed.wait()
 
 
-def notices(site: Site) -> Iterator[str]:
-    repo = site.repo
+def notices(site: Site, state: State) -> Iterator[str]:
+    repo, left = site.repo, pulls.own(state, pulls.integration_of(site.branch))
+    if left.url and left.branch != site.branch:
+        yield f"unless {left.url} has been merged, tasks that count as done are only on {left.branch}"
     if repo.remote and (own := repo.refs.get(site.target.ref)):
         ahead = int(repo.text("rev-list", "--count", own, f"^{site.target.tip()}", "--"))
         if ahead:

@@ -68,9 +68,11 @@ class Options:
             )
         fixed = (str(path.relative_to(repo.root)),) if path.is_relative_to(repo.root) else ()
         site = Site(repo, home, config, branch, fixed)
-        if not repo.tip(branch):
-            integrates = config.lands == "pull_request"
-            start = integration.start_of(repo, state, branch) if integrates else self._start_of(site.target)
+        if config.lands == "pull_request":
+            if create:
+                integration.prepare(site.target, state)
+        elif not repo.tip(branch):
+            start = self._start_of(site.target)
             if create:
                 site.target.create(start)
         return site

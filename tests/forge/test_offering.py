@@ -158,3 +158,49 @@ def test_a_lost_reply_or_a_kill_makes_no_second_pull_request(forge, repo, land):
     repo.run(code=None)
     [pull] = forge.pulls()
     assert forge.proxy.count("POST .*/pulls$") == 1 and pull["html_url"] in repo.swarm("status")
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_what_people_squash_and_then_revert_does_not_come_back(github, repo, deleted):
+    attach(github, repo, "pull_request")
+    repo.add("a")
+    repo.run()
+    github.merge(github.pulls()[0]["number"], "squash")
+    github.git("revert", "--no-edit", "HEAD")
+    github.git("push", "-q", github.git_url, "HEAD:refs/heads/main")
+    if deleted:
+        github.delete_branch("swarm/main")
+        repo.swarm("audit")
+    repo.add("b")
+    repo.run()
+    assert show(github, "swarm/main", "b.txt") == "b" and show(github, "swarm/main", "a.txt") is None
+
+
+def test_a_protected_branch_that_was_red_at_the_first_start_can_be_mended(github, repo):
+    attach(github, repo, "pull_request", gate="test -e mended")
+    repo.add("a")
+    repo.run(code=2)
+    github.push("main", {"mended": ""})
+    repo.run()
+
+
+def test_a_reopened_pull_request_is_the_same_one(github, repo):
+    attach(github, repo, "pull_request")
+    repo.add("a")
+    repo.run()
+    number = github.pulls()[0]["number"]
+    github.review(number, "Not yet", "REQUEST_CHANGES")
+    for step in (lambda number: None, github.close, github.reopen, github.merge):
+        step(number)
+        repo.run()
+    assert len(github.pulls()) == 1 and repo.runs() == ["a", f"pr-{number}-feedback-1"]
+
+
+def test_a_protected_branch_that_never_rests_keeps_no_change_from_landing(github, repo):
+    push = 'git -C "$LOG/clone" commit -qm More --allow-empty && MAINTAINER=1 git -C "$LOG/clone" push -q'
+    attach(github, repo, "pull_request", gate=push)
+    repo.write({"swarm.toml": (repo.path / "swarm.toml").read_text().replace("[sandbox]", '[sandbox]\nmode = "off"')})
+    repo.git("clone", "-q", github.git_url, str(repo.log / "clone"))
+    repo.add("a")
+    repo.start()
+    wait_for(lambda: show(github, "swarm/main", "a.txt"), "the change to land")

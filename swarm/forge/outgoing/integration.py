@@ -4,6 +4,7 @@ from swarm.core import pulls
 from swarm.core.state import State
 from swarm.core.task import Change
 from swarm.git import changes
+from swarm.git.remote import Update
 from swarm.git.repository import Repository
 from swarm.git.target import Target
 
@@ -21,5 +22,20 @@ def start_of(repo: Repository, state: State, branch: str) -> str:
     theirs, green = Target(repo, pulls.protected_of(branch)).tip(), state.queue.green
     if not green or state.meta.target != branch or not repo.resolve(green.commit):
         return theirs
-    together = merge(repo, green.commit, theirs, pulls.own(state, branch).merged)
-    return theirs if together.tree == repo.tree_of(theirs) else green.commit
+    own = pulls.own(state, branch)
+    offered = (own.number and repo.remote and repo.remote.peek(f"refs/pull/{own.number}/head")) or own.merged
+    since = offered if offered and repo.resolve(offered) else theirs
+    ours = {member.commit for receipt in state.receipts.values() for member in receipt.members}
+    landed = Target(repo, branch).landed(green.commit, since, first_parent=True)
+    return green.commit if any(commit in ours for _, commit in landed) else theirs
+
+
+def prepare(target: Target, state: State) -> None:
+    """Until the branch has been green once, it is only a copy of the protected one, which may have been mended."""
+    repo, tip = target.repo, target.repo.tip(target.branch)
+    if not tip:
+        target.create(start_of(repo, state, target.branch))
+    elif repo.remote and not (state.queue.green and repo.contains(tip, state.queue.green.commit)):
+        theirs = repo.tip(pulls.protected_of(target.branch))
+        if theirs and theirs != tip and repo.contains(theirs, tip):
+            repo.remote.push([Update(target.ref, theirs, tip)])

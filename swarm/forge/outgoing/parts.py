@@ -20,7 +20,7 @@ from swarm.workspace.site import Site
 class OwnPulls(Poller):
     def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event) -> None:
         super().__init__(site, ledger, stop, connect(site.repo, site.config))
-        self._tender = Tender(site, self.forge)
+        self.tender = Tender(site, self.forge)
 
     def _branches(self, state: State) -> list[str]:
         tasks = [branch for branch, pull in state.pulls.items() if pull.receipt and not pull.over]
@@ -29,17 +29,20 @@ class OwnPulls(Poller):
     def news(self, state: State) -> Hashable:
         own = [pulls.own(state, branch) for branch in self._branches(state)]
         tasks = (pulls.task_of(state, pull) for pull in own if pull.receipt)
-        return state.queue.green, *own, *((task.stage, task.hold) for task in tasks)
+        protected = self.site.repo.tip(pulls.protected_of(self.site.branch))
+        return protected, state.queue.green, *own, *((task.stage, task.hold) for task in tasks)
 
     async def poll(self) -> None:
         for branch in self._branches(self.ledger.state):
             async with self.apart(branch):
-                if decision := await self.ask(self._tender.look, self.ledger.state, branch):
+                if decision := await self.ask(self.tender.look, self.ledger.state, branch):
                     await self.ledger.update(decision)
 
 
 def parts(
     site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event
 ) -> tuple[MergeQueue, OwnPulls]:
-    queue = IntegrationQueue if site.config.lands == "pull_request" else PerTaskQueue
-    return queue(site, ledger, runs, scope, stop), OwnPulls(site, ledger, stop)
+    own = OwnPulls(site, ledger, stop)
+    if site.config.lands == "pull_request":
+        return IntegrationQueue(site, ledger, runs, scope, stop, own.tender), own
+    return PerTaskQueue(site, ledger, runs, scope, stop), own

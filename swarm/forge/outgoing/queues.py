@@ -13,6 +13,7 @@ from swarm.core.scope import Scope
 from swarm.core.state import Receipt, State
 from swarm.core.text import gist, listing
 from swarm.forge.outgoing import integration
+from swarm.forge.outgoing.tending import Tender
 from swarm.ledger.live import LiveLedger
 from swarm.merging.gate import Judgement
 from swarm.merging.mover import Look, land
@@ -37,51 +38,59 @@ class PerTaskQueue(MergeQueue):
 class IntegrationQueue(MergeQueue):
     """Between landings, it merges the protected branch into the target, through the gate."""
 
-    def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> None:
+    def __init__(
+        self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event, tender: Tender
+    ) -> None:
         super().__init__(site, ledger, runs, scope, stop)
-        self._protected = pulls.protected_of(site.branch)
+        self._tender, self._protected = tender, pulls.protected_of(site.branch)
         self._slot = Slot(site, Use.GATE, site.config.gate.parallel)
         self._seen: tuple[str | None, ...] = ()  # The last situation that needed no merge, or allowed none.
+        self._latest: str | None = None
+        self._passed_over: set[str] = set()  # Changes that waited for the last merge, and go before the next.
         self._failures, self._again_at = 0, 0.0
 
     def settled(self, state: State) -> bool:
         return (self._seen == self._situation(state) or self._is_stuck()) and super().settled(state)
 
     def _situation(self, state: State) -> tuple[str | None, str | None, str | None]:
-        repo, branch = self._site.repo, self._site.branch
-        return repo.tip(branch), repo.tip(self._protected), pulls.own(state, branch).merged
+        """The target, the commit to merge into it, and what people last merged from it."""
+        repo, own = self._site.repo, pulls.own(state, self._site.branch)
+        # A later commit may hold a squash of the pull request, and needs another base.
+        theirs = self._tender.open_at if own.number else repo.tip(self._protected)
+        return repo.tip(own.branch), theirs, own.merged
 
     async def _step(self, group: TaskGroup) -> float:
+        site, state = self._site, self._ledger.state
         if self._problem and time.time() < self._retry_at:
             return self._retry_at
-        situation = tip, theirs, merged = await run_sync(self._situation, self._ledger.state)
+        if self._latest != (latest := await run_sync(site.repo.tip, self._protected)):
+            self._latest = latest
+            self._ledger.wake()  # So that the forge is asked.
+        situation = tip, theirs, merged = await run_sync(self._situation, state)
         if not tip:
-            start = await run_sync(integration.start_of, self._site.repo, self._ledger.state, self._site.branch)
-            await run_sync(self._site.target.create, start)
+            await run_sync(integration.prepare, site.target, state)
             return 0
+        self._follow(state)
+        self._passed_over &= self._tasks.keys() - self._parked.keys()
         # While a merge keeps failing, our own landings are no reason to try it again at once.
         hopeful = situation[1:] != self._seen[1:] or time.time() >= self._again_at
-        if theirs and situation != self._seen and hopeful:
+        if situation == self._seen or not hopeful or self._passed_over:
+            return min(await super()._step(group), time.time() + site.config.repo.poll)
+        if theirs and not await run_sync(site.repo.contains, tip, theirs):
             problem = await self._catch_up(tip, theirs, merged)
-            if self._stop.is_set():
-                return 0
-            self._failures = self._failures + 1 if problem else 0
-            self._again_at = time.time() + (backoff(self._site.config.limits, self._failures) if problem else 0)
-            await self._ledger.update(partial(pulls.behind, branch=self._site.branch, problem=problem))
-            # If the target has moved meanwhile, that is a new situation.
-            self._seen = situation
-            self._ledger.wake()
-            return 0
-        if not theirs:
-            self._seen = situation
-        due = self._again_at if situation != self._seen else time.time() + self._site.config.repo.poll
-        return min(await super()._step(group), due)
+            self._passed_over, self._failures = set(self._tasks), self._failures + 1 if problem else 0
+            self._again_at = time.time() + (backoff(site.config.limits, self._failures) if problem else 0)
+            if not self._stop.is_set():
+                await self._ledger.update(partial(pulls.behind, branch=site.branch, problem=problem))
+        elif theirs and pulls.own(state, site.branch).problem:
+            await self._ledger.update(partial(pulls.behind, branch=site.branch, problem=None))
+        self._seen = situation
+        self._ledger.wake()
+        return 0
 
     async def _catch_up(self, tip: str, theirs: str, merged: str | None) -> str | None:
         """Returns why the target stays behind."""
         site, repo = self._site, self._site.repo
-        if await run_sync(repo.contains, tip, theirs):
-            return None
         lead = f"{site.branch} is behind {self._protected}, because merging that"
         mend = f"Merge it by hand, and push to {site.branch}."
         merge = await run_sync(integration.merge, repo, tip, theirs, merged)

@@ -13,8 +13,9 @@ from swarm.core.forge import Comment, Pull
 from swarm.core.pulls import Feedback
 from swarm.core.state import Member, OwnPull, Pass, State
 from swarm.core.task import Hold
+from swarm.core.text import listing
 from swarm.forge.api import Forge
-from swarm.git import changes
+from swarm.forge.outgoing import integration
 from swarm.git.remote import Refused, Update
 from swarm.workspace.site import Site
 
@@ -26,11 +27,15 @@ class Tender:
         assert site.repo.remote
         self._site, self._repo, self._remote, self._forge = site, site.repo, site.repo.remote, forge
         self._fitting: dict[str, tuple[str, str]] = {}  # By branch: the target and the commit last found to fit.
+        self.open_at: str | None = None  # A commit of the protected branch, after which its pull request was open.
 
     def look(self, state: State, branch: str) -> Decision | None:
-        own = pulls.own(state, branch)
+        own, protected = pulls.own(state, branch), self._repo.tip(pulls.protected_of(self._site.branch))
         found = self._forge.pull(own.number) if own.number else self._forge.find_pull(branch)
-        return self._for_task(state, own, found) if own.receipt else self._for_integration(state, own, found)
+        if own.receipt:
+            return self._for_task(state, own, found)
+        self.open_at = protected if found and found.open else None
+        return self._for_integration(state, own, found)
 
     def _for_task(self, state: State, own: OwnPull, found: Pull | None) -> Decision | None:
         assert own.receipt
@@ -60,7 +65,7 @@ class Tender:
         self._describe(state, own, found, [(own.receipt.members[0], gated)])
         if new := [each for each in self._feedback(found) if each.key not in own.heard]:
             return self._sending_back(own, new, self._remote.peek(f"refs/heads/{branch}"))
-        return partial(pulls.requeue, seen=own) if found.head == gated.commit and self._conflicts(own) else None
+        return self._if_conflicting(own, found.head)
 
     def _once_fetched(self, merged: Pull) -> str | None:
         """Dependants start from the target as this clone has it."""
@@ -87,16 +92,19 @@ class Tender:
     def _sending_back(self, own: OwnPull, new: list[Feedback], head: str | None) -> Decision:
         return partial(pulls.send_back, seen=own, new=new, head=head, config=self._site.config, now=time.time())
 
-    def _conflicts(self, own: OwnPull) -> bool:
-        assert own.receipt
-        tip, member = self._site.target.tip(), own.receipt.members[0]
-        if self._fitting.get(own.branch) == (tip, member.commit) or not self._repo.resolve(member.commit):
-            return False
-        proposed = member.change.but(base=own.receipt.base, commit=member.commit)
-        if changes.merge(self._repo, tip, proposed).conflicts:
-            return True
-        self._fitting[own.branch] = (tip, member.commit)
-        return False
+    def _if_conflicting(self, own: OwnPull, head: str) -> Decision | None:
+        repo, tip = self._repo, self._site.target.tip()
+        if self._fitting.get(own.branch) == (tip, head):
+            return None
+        if not (actual := self._remote.peek(f"refs/heads/{own.branch}")):
+            return None
+        if not (paths := integration.merge(repo, tip, actual, None).conflicts):
+            self._fitting[own.branch] = (tip, actual)
+            return None
+        if actual == own.pushed:
+            return partial(pulls.requeue, seen=own)
+        why = f"The pull request conflicts with {self._site.branch}, in {listing(paths, 20)}."
+        return self._sending_back(own, [Feedback(f"conflict {actual}", why)], actual)
 
     def _for_integration(self, state: State, own: OwnPull, found: Pull | None) -> Decision | None:
         branch = own.branch
