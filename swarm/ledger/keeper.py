@@ -20,10 +20,11 @@ async def keep(ledger: LiveLedger, daemon: Registration, shared: bool) -> None:
         await anyio.sleep(min(POLL, term / 3))
         if anyio.current_time() - renewed >= term / 3:
             renewed = anyio.current_time()
+            struck_off = daemon.owner not in ledger.state.daemons and ledger.state.meta.rules == daemon.rules
             # Alone, the file lock shows that we live, and an idle daemon need write nothing.
             await ledger.update(
                 partial(roster.renew, daemon=daemon, now=time.time(), write_s=ledger.ledger.write_s)
-                if shared
+                if shared or struck_off
                 else partial(leases.renew, owner=daemon.owner)
             )
         else:
