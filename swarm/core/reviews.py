@@ -183,11 +183,17 @@ def is_current(record: ReviewRecord, head: str, branch: str) -> bool:
 
 
 def shown_lines(diff: str) -> Lines:
-    """A forge takes an inline comment only on these. A name that git quotes is left out."""
+    """A forge takes an inline comment only on these."""
     lines: dict[str, list[range]] = {}
     for part in re.split(r"(?m)^diff --git .*\n", diff):
         header = part.partition("\n@@")[0]
-        if name := re.search(r"(?m)^\+\+\+ b/(.*?)\t?$", header):
+        if name := re.search(r'(?m)^\+\+\+ ("?)b/(.*?)\1\t?$', header):
             hunks = re.findall(r"(?m)^@@ -\S+ \+(\d+)(?:,(\d+))? @@", part)
-            lines[name[1]] = [range(int(start), int(start) + int(length or 1)) for start, length in hunks]
+            path = _unquoted(name[2]) if name[1] else name[2]
+            lines[path] = [range(int(start), int(start) + int(length or 1)) for start, length in hunks]
     return lines
+
+
+def _unquoted(name: str) -> str:
+    """git writes an unusual name as C would, byte by byte."""
+    return name.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")

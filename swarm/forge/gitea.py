@@ -54,11 +54,12 @@ class Gitea(Forge):
         return max(self._all(f"/issues/{number}/timeline", read), key=lambda each: each.id, default=None)
 
     def _pulls_from(self, branch: str) -> list[Pull]:
-        """There is no filter by branch, so the closed ones are read only if they must be."""
+        """There is no filter by branch, so of the closed ones, only the page that changed last is read."""
         found = self._all("/pulls", self._pull, {"state": "open"})
         if any(each.branch == branch and not each.fork for each in found):
             return found
-        return found + self._all("/pulls", self._pull, {"state": "closed"})
+        closed = self.wire.get(f"{self._repo}/pulls", {"state": "closed", "sort": "recentupdate", "limit": 50}).data
+        return found + self._parsed(lambda page: [self._pull(each) for each in page if each], closed)
 
     def _branch(self, head: Json) -> str:
         """`ref` changes when the branch is deleted. One that anybody pushed to refs/for/ has no label."""

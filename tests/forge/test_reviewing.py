@@ -149,3 +149,11 @@ def test_mistakes_are_named(github, repo):
     assert "Give its number" in repo.swarm("review", "topic", code=2)
     repo.env["FORGE_TOKEN"] = "another"
     assert "token is wrong" in repo.swarm("review", 1, code=2)
+
+
+def test_a_providers_limit_pauses_the_reviewer(github, repo):
+    github.attach(repo, reviewer=REVIEWER)
+    github.propose("topic", {"a": "1\n"})
+    will_report(repo, 1, retry_after_s=600)
+    repo.swarm("review", 1, code=1)
+    assert "paused: limited" in repo.swarm("review", 1, code=1) and repo.runs("reviewer") == ["pr-1"]

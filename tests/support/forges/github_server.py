@@ -18,7 +18,7 @@ REPO = f"{MAINTAINER}/project"
 
 
 def now():
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))  # Its own clock lags by a tick.
 
 
 def _invalid(message):
