@@ -22,6 +22,7 @@ CACHES = (
 SECRETS = (
     *("~/.ssh", "~/.gnupg", "~/.git-credentials", "~/.config/git/credentials", "~/.config/gh", "~/.kube"),
     *("~/.pypirc", "~/.cargo/credentials.toml", "~/.docker/config.json", "~/.password-store", CERTS),
+    "~/.local/share/keyrings",
     # A browser's history has the board's token.
     *("~/.mozilla", "~/snap/firefox", "~/snap/chromium"),
     *(f"~/.config/{name}" for name in ("mozilla", "google-chrome", "chromium", "microsoft-edge", "BraveSoftware")),
@@ -43,6 +44,14 @@ def _real(path: str | Path) -> Path:
 
 def _present(paths: Iterable[str | Path]) -> list[Path]:
     return [real for path in paths if os.path.exists(real := _real(path))]  # noqa: PTH110 (Path.exists can raise)
+
+
+def _moved_secrets() -> list[str]:
+    """Those whose place the environment gives. `gh` keeps its token in its folder, or in a keyring on the bus."""
+    get = os.environ.get
+    gh = (get("GH_CONFIG_DIR"), get("XDG_CONFIG_HOME") and f"{get('XDG_CONFIG_HOME')}/gh")
+    bus = re.findall(r"path=([^,;]+)", get("DBUS_SESSION_BUS_ADDRESS", ""))
+    return [path for path in (get("SSH_AUTH_SOCK"), *gh, *bus) if path]
 
 
 @dataclass(frozen=True)
@@ -71,11 +80,10 @@ class Sandbox:
         texts = (*mentioned, *map(str, self.guarded), sys.prefix, __file__)
         in_tmp = {entry for text in texts for entry in re.findall(r"(?<![\w.-])/tmp/[^/:'\"\n]+", text)}
         in_tmp |= {entry.split()[0] for entry in in_tmp}
-        sockets = filter(None, [os.environ.get("SSH_AUTH_SOCK")])
         # A later entry for a path replaces an earlier one, and a deeper mount covers a shallower one.
         mounts = {
             **dict.fromkeys(_present(in_tmp), "--ro-bind"),
-            **dict.fromkeys(_present((*SECRETS, *sockets, self.state)), "hide"),
+            **dict.fromkeys(_present((*SECRETS, *_moved_secrets(), self.state)), "hide"),
             **dict.fromkeys(_present((*CACHES, *self.writable, *writable, *own)), "--bind"),
             **dict.fromkeys(_present((*self.guarded, *readable)), "--ro-bind"),
             **dict.fromkeys(_present((*hidden, *self.secrets)), "hide"),

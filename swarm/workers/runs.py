@@ -138,7 +138,7 @@ async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobR
     assert claim.offer.agent
     edits = await run_sync(changes.edits, repo, change.base, change.commit)
     diff = await run_sync(changes.patch, repo, change)
-    from_base = await run_sync(_instructions, repo, change.base, edits)
+    from_base = await run_sync(instruction_files, repo, change.base, edits)
     justify = guards.matching(slot.site.config.gate.justify, [edit for edit in edits if edit.old])
     values = prompts.for_reviewer(task, diff, str(slot.exchange / DIFF_FILE), justify, from_base)
     reviewer = slot.site.config.roles.reviewer
@@ -149,7 +149,7 @@ async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobR
     return await Assignment(slot, task, Role.REVIEWER, claim.offer.agent, values).run(job, claim.stop)
 
 
-def _instructions(repo: Repository, base: str, edits: list[Edit]) -> list[str]:
+def instruction_files(repo: Repository, base: str, edits: list[Edit]) -> list[str]:
     """The edited files that instruct agents: by their own name, or by that of a link to them."""
     folders = {"", *(str(parent) for edit in edits for parent in PurePosixPath(edit.path).parents[:-1])}
     linked = tuple(f"{path}/" for path in changes.link_targets(repo, base, folders, guards.INSTRUCTIONS))

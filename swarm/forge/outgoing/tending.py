@@ -143,7 +143,7 @@ class Tender:
 
     def _feedback(self, found: Pull) -> list[Feedback]:
         def counts(comment: Comment) -> bool:
-            return comment.key is None and self._forge.can_write(comment.author)
+            return comment.key is None and self._forge.from_writer(comment)
 
         reviews = [each for each in self._forge.reviews(found.number) if counts(each)]
         comments = [each for each in self._forge.inline_comments(found.number) if counts(each)]
