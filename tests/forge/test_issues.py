@@ -1,3 +1,4 @@
+import json
 import math
 
 from support.forges.people import OUTSIDER
@@ -53,7 +54,9 @@ def test_only_a_writer_answers_and_approves(forge, repo):
     assert not any("@everyone" in each for each in forge.said(number))
     forge.comment(number, "Red", by=OUTSIDER)
     after_polls(forge)
-    wait_for(lambda: '"files"' in repo.read("meta.json", "refs/swarm/ledger"), "the scan that follows a new task")
+    wait_for(
+        lambda: json.loads(repo.read("meta.json", "refs/swarm/ledger"))["files"], "the scan that follows a new task"
+    )
     ledger = repo.git("rev-parse", "refs/swarm/ledger")
     after_polls(forge)
     assert repo.git("rev-parse", "refs/swarm/ledger") == ledger and repo.runs() == ["issue-1"]
