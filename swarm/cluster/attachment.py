@@ -31,9 +31,9 @@ async def attached(site: Site, ledger: LiveLedger | None, tell: Callable[[Event]
     """With a ledger, work that nodes saved while they were out of touch is brought home."""
     need_extra("cluster", "[cluster]")
     await run_sync(check_portable, site)
+    from swarm.cluster.connection import Peer
     from swarm.cluster.dispatch import Dispatcher
     from swarm.cluster.fleet import Fleet
-    from swarm.cluster.link import Peer
     from swarm.cluster.node import Node
     from swarm.cluster.trip import bring_home
 

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 import anyio
 
+from swarm.cluster.connection import Peer
 from swarm.cluster.fleet import Fleet
-from swarm.cluster.link import Peer
 from swarm.cluster.messages import Order, Reply
 from swarm.cluster.racing import first
 from swarm.cluster.trip import Failed, Trip

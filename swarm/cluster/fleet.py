@@ -12,8 +12,8 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
 from swarm.cluster import settings
-from swarm.cluster.link import Link, Peer, Unreachable
-from swarm.cluster.messages import Project
+from swarm.cluster.connection import Connection, Peer, Unreachable
+from swarm.cluster.messages import Briefing
 from swarm.cluster.node import Node
 from swarm.cluster.racing import first
 from swarm.cluster.trip import Trip
@@ -49,7 +49,7 @@ class Fleet:
         self.peers: dict[str, Peer] = {}
         self.trips: dict[str, Trip] = {}
         self.changed = anyio.Event()
-        self._link: Link | None = None
+        self._connection: Connection | None = None
         self._stamps: list[str] | None = None
         self._edition = 0
         self._reading = anyio.Lock()
@@ -70,25 +70,25 @@ class Fleet:
         settings.configure()
         await run_sync(settings.build)
         await self._read_project()
-        self._link = await Link.open(self.address, self._certs, self.session, self._on_log)
+        self._connection = await Connection.open(self.address, self._certs, self.session, self._on_log)
 
     async def start(self, group: TaskGroup) -> None:
         """Returns once the nodes that are there have been greeted, so that the work they hold is not done again."""
-        assert self._link
+        assert self._connection
         with suppress(Unreachable):  # The next look will say so.
-            await self._look(self._link, group)
+            await self._look(self._connection, group)
         group.start_soon(self._follow, group)
         with anyio.move_on_after(_START):
             while any(peer.greet_at == math.inf and not peer.problem for peer in self.peers.values()):
                 await self.changed.wait()
 
     async def close(self) -> None:
-        link, self._link = self._link, None
+        connection, self._connection = self._connection, None
         for peer in self.peers.values():
             peer.gone.set()
         self.peers = {}
-        if link:
-            await link.close()
+        if connection:
+            await connection.close()
 
     def _on_log(self, id: str, ending: str, chunk: bytes) -> None:
         if trip := self.trips.get(id):
@@ -98,24 +98,24 @@ class Fleet:
         while True:
             await anyio.sleep(_LOOK)
             try:
-                if not self._link:
-                    self._link = await Link.open(self.address, self._certs, self.session, self._on_log)
+                if not self._connection:
+                    self._connection = await Connection.open(self.address, self._certs, self.session, self._on_log)
                     self._tell(Event(None, "note", f"the scheduler at {self.address} is back"))
-                await self._look(self._link, group)
+                await self._look(self._connection, group)
             except FAULTS as fault:
-                if self._link:
+                if self._connection:
                     self._tell(Event(None, "warning", f"lost the scheduler at {self.address}: {fault}"))
                 await self.close()
 
-    async def _look(self, link: Link, group: TaskGroup) -> None:
-        found = {seen.id: seen for seen in await link.look(self._site.config.workers.lease) if seen.build}
+    async def _look(self, connection: Connection, group: TaskGroup) -> None:
+        found = {seen.id: seen for seen in await connection.look(self._site.config.workers.lease) if seen.build}
         before = [(load.node, load.room) for load in self.loads]
         for id in self.peers.keys() - found.keys():
             peer = self.peers.pop(id)
             peer.gone.set()
             self._tell(Event(None, "node left", peer.seen.name))
         for id, seen in found.items():
-            peer = self.peers.setdefault(id, Peer(link, seen))
+            peer = self.peers.setdefault(id, Peer(connection, seen))
             peer.seen = seen
             if peer.edition is None and not seen.silent and anyio.current_time() >= peer.greet_at:
                 peer.greet_at = math.inf
@@ -176,11 +176,11 @@ class Fleet:
                 self._stamps, self._edition = stamps, self._edition + 1
 
 
-def _project(site: Site, session: str) -> Project:
+def _project(site: Site, session: str) -> Briefing:
     config, paths = site.config, {name: site.repo.root / name for name in site.copied}
     if site.sandbox:  # What is confined here is confined there.
         config = config.but(sandbox=config.sandbox.but(mode="bwrap"))
-    return Project(
+    return Briefing(
         key=f"{site.home.root.name}-{digest(socket.gethostname())[:8]}",
         session=session,
         config=config,

@@ -16,7 +16,7 @@ LOG_ENDINGS = ("", ".prompt", ".serve")  # A job's log, and the files beside it.
 
 
 @dataclass(frozen=True)
-class Project:
+class Briefing:
     """All that a node needs of a checkout, apart from git objects."""
 
     key: str  # The same for each daemon of one clone, so that its slots stay warm.

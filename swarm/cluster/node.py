@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 from distributed import Worker, get_worker
 
-from swarm.cluster.messages import Order, Parcel, Project, Signal
+from swarm.cluster.messages import Briefing, Order, Parcel, Signal
 from swarm.cluster.outpost import Outpost
 from swarm.cluster.visit import Visit
 from swarm.core.cluster_config import Address
@@ -48,7 +48,7 @@ class Node:
         self._opening = anyio.Lock()
         self._leaving = False
 
-    async def greet(self, project: Project) -> str | None:
+    async def greet(self, project: Briefing) -> str | None:
         """Raises if this node cannot work on the project. Returns why its jobs have no sandbox, if they have none."""
         async with self._opening:
             if project.key not in self._outposts:

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from swarm.cluster.messages import Parcel, Project
+from swarm.cluster.messages import Briefing, Parcel
 from swarm.core.config import Config
 from swarm.core.errors import FAULTS
 from swarm.core.job import Ticket, work_ref
@@ -28,7 +28,7 @@ _BUNDLES_PER_TIDY = 50
 class Outpost:
     """Its methods block."""
 
-    def __init__(self, folder: Path, project: Project) -> None:
+    def __init__(self, folder: Path, project: Briefing) -> None:
         self._home, self._outbox = Home(folder), folder / "outbox"
         self._outbox.mkdir(parents=True, exist_ok=True)
         self.repo = open_stand_in(folder / "repo", project.traits)
@@ -38,7 +38,7 @@ class Outpost:
         self._turn, self._deleting = threading.Lock(), threading.Lock()
         self._recovered = False
 
-    def site(self, project: Project, config: Config) -> Site:
+    def site(self, project: Briefing, config: Config) -> Site:
         with self._turn:
             if project.traits != self._traits:
                 self.repo, self._traits = open_stand_in(self.repo.root, project.traits), project.traits

@@ -11,7 +11,7 @@ import anyio
 from anyio.to_thread import run_sync
 from distributed import Future
 
-from swarm.cluster.link import Peer
+from swarm.cluster.connection import Peer
 from swarm.cluster.messages import LOG_ENDINGS, Order, Reply, Signal
 from swarm.cluster.node import Node
 from swarm.cluster.racing import first
@@ -58,7 +58,7 @@ class Trip:
     async def make(self, update: Callable[[Peer], Awaitable[None]]) -> Reply:
         await first(partial(self._book, update), self._until_gone, self._until_stopped)
         try:
-            future = self._peer.link.submit(self._order.id, self._peer.seen.address, self._resource)
+            future = self._peer.connection.submit(self._order.id, self._peer.seen.address, self._resource)
         except SwarmError as error:
             raise Failed(error.problem) from None
         try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from swarm.control.project import Project
 from swarm.control.status import TaskStatus, task_status
 from swarm.core.agent import Criterion, Question
+from swarm.core.checklist import Item, checklist
 from swarm.core.standing import standing
 from swarm.core.state import State
 from swarm.core.task import Proposal, Run, Spec, Task, Verdict
@@ -20,6 +21,7 @@ class History(TaskStatus):
     answers: tuple[str, ...]
     verdict: Verdict | None
     criteria: tuple[Criterion, ...]  # The doer's account. The reviewer's is in the verdict.
+    checklist: list[Item]  # Both, side by side.
     questions: tuple[Question, ...]
     proposal: Proposal | None
     runs: list[Run]  # With absolute paths to their logs. One that is under way comes last.
@@ -50,6 +52,7 @@ def _history(project: Project, state: State, task: Task) -> History:
         answers=task.answers,
         verdict=task.verdict,
         criteria=task.criteria,
+        checklist=checklist(task),
         questions=task.questions,
         proposal=task.proposal,
         runs=[run.but(log=run.log and str(project.home.logs / run.log)) for run in runs],

@@ -9,6 +9,7 @@ from swarm.core.task import Hold, Role, Run, Stage, Task
 from swarm.core.text import gist, listing, printable
 
 LESSONS_CAP = 4000  # Characters, since every doer reads them all.
+IN_THE_WAY = "it would overwrite your uncommitted"  # The reason of a change that only the user can let through.
 
 
 def queued(state: State, seen: Task) -> Task | None:

@@ -11,13 +11,13 @@ from enum import StrEnum
 
 from swarm.core import budget, pauses
 from swarm.core.config import LimitsConfig
+from swarm.core.landing import IN_THE_WAY
 from swarm.core.standing import Status, standing
 from swarm.core.state import State
 from swarm.core.task import Hold, Stage
 from swarm.core.text import count, one_line
 
 MOST_LINES = 15
-_IN_THE_WAY = "uncommitted"  # In the reason of a queued change that the user's edits keep from landing.
 
 
 class Kind(StrEnum):
@@ -63,7 +63,7 @@ def _of_tasks(state: State, limits: LimitsConfig, now: float) -> Iterator[tuple[
                 f"held {stands.hold} {task.token} {task.id}",
                 Notice(kind, f"{task.id} ({stands.hold}): {stands.reason}"),
             )
-        elif task.stage is Stage.QUEUE and _IN_THE_WAY in task.reason:
+        elif task.stage is Stage.QUEUE and task.reason.startswith(IN_THE_WAY):
             yield f"blocked {task.id}", Notice(Kind.NEEDED, f"{task.id} cannot land: {task.reason}")
     if state.queue.problem and counts[Status.QUEUED]:
         yield "queue", Notice(Kind.NEEDED, f"nothing can land: {state.queue.problem}")

@@ -240,7 +240,7 @@ class MergeQueue:
     async def _publish(self, waits: dict[str, str]) -> None:
         reasons = dict.fromkeys(self._tasks, "") | waits
         for id, paths in self._blocked.items():
-            reasons[id] = f"it would overwrite your uncommitted {listing(sorted(paths))}: commit, stash or move that"
+            reasons[id] = f"{landing.IN_THE_WAY} {listing(sorted(paths))}: commit, stash or move that"
         problem, running = self._problem, tuple(self._runs.running.values())
         if self._parked and (red := self._runs.failures.get(self._base)):
             problem = f"{self._site.branch} is red, and only a change that mends it can land: {gist(red.failure or '')}"

@@ -188,20 +188,8 @@ def task(history: "History") -> Iterator[str]:
 
 
 def _criteria(history: "History") -> list[str]:
-    asked = history.spec.acceptance
-    accounts = (history.criteria, history.verdict.criteria if history.verdict else ())
-    # An agent may reword a criterion. If it answered as many as were asked, their order tells which is which.
-    by_text = [
-        dict(zip(asked, account, strict=True))
-        if len(account) == len(asked) and {each.criterion for each in account} != set(asked)
-        else {each.criterion: each for each in account}
-        for account in accounts
-    ]
-    rows = []
-    for text in dict.fromkeys((*asked, *by_text[0], *by_text[1])):
-        answers = [account.get(text) for account in by_text]
-        marks = ("-" if not each else "met" if each.met else "not met" for each in answers)
-        rows.append((*marks, text, next((each.evidence for each in reversed(answers) if each and each.evidence), "")))
+    marks = {True: "met", False: "not met", None: "-"}
+    rows = [(marks[item.doer], marks[item.reviewer], item.criterion, item.evidence) for item in history.checklist]
     return columns([("doer", "reviewer", "criterion", "evidence"), *rows]) if rows else []
 
 

@@ -4,7 +4,7 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from string import Template
 
@@ -24,6 +24,7 @@ from swarm.workspace.slot import Slot
 TASK_FILE = "task.json"
 
 
+@cache
 def template(name: str) -> str:
     return files("swarm.workers").joinpath(f"prompts/{name}.md").read_text()
 

@@ -45,21 +45,13 @@ function judgement({ verdict, work, commit }) {
 }
 
 function criteria(task) {
-  const [asked, doers, verdict] = [task.spec.acceptance, task.criteria, task.verdict];
-  // An agent may reword a criterion. If it answered as many as were asked, their order tells which is which.
-  const accounts = [doers, verdict?.criteria ?? []].map((account) => {
-    const reworded = account.length === asked.length && account.some((each) => !asked.includes(each.criterion));
-    return new Map(account.map((each, index) => [reworded ? asked[index] : each.criterion, each]));
-  });
-  const all = [...new Set([...asked, ...accounts.flatMap((account) => [...account.keys()])])];
-  const mark = (each) => h("td", each ? badge(each.met ? "done" : "failed", each.met ? "met" : "not met") : h("span.quiet", "–"));
-  const row = (text) => {
-    const answers = accounts.filter((account) => account.size).map((account) => account.get(text));
-    return h("tr", h("td", text, h("div.quiet", answers.findLast((each) => each?.evidence)?.evidence)), answers.map(mark));
-  };
-  const judges = ["Doer", "Reviewer"].filter((_, index) => accounts[index].size);
+  const items = task.checklist;
+  const judges = ["Doer", "Reviewer"].filter((name) => items.some((item) => item[name.toLowerCase()] !== null));
+  const mark = (met) => h("td", met === null ? h("span.quiet", "–") : badge(met ? "done" : "failed", met ? "met" : "not met"));
+  const row = (item) =>
+    h("tr", h("td", item.criterion, h("div.quiet", item.evidence)), judges.map((name) => mark(item[name.toLowerCase()])));
   const head = judges.length > 0 && h("thead", h("tr", ["Criterion", ...judges].map((name) => h("th", name))));
-  return all.length > 0 && panel("Criteria", judgement(task), h("table", head, h("tbody", all.map(row))));
+  return items.length > 0 && panel("Criteria", judgement(task), h("table", head, h("tbody", items.map(row))));
 }
 
 function runs(task, chosen) {

@@ -52,7 +52,7 @@ class Sighting(Model):
         }
 
 
-class Link:
+class Connection:
     def __init__(self, client: Client, session: str) -> None:
         self._client, self._session = client, session
         self._stream = client.scheduler_comm
@@ -64,21 +64,21 @@ class Link:
         client = Client(
             str(address), security=security, asynchronous=True, set_as_default=False, direct_to_workers=False
         )
-        link = cls(client, session)
+        connection = cls(client, session)
         try:
             with anyio.fail_after(3 * settings.CONNECT):
                 await client
                 client.subscribe_topic(session, lambda event: on_log(*event[1]))
-                link._stream = client.scheduler_comm
-                await link.look(3 * settings.CONNECT)
+                connection._stream = client.scheduler_comm
+                await connection.look(3 * settings.CONNECT)
         except Exception as error:
-            await link.close()
+            await connection.close()
             raise Unreachable(
                 f"cluster.address: cannot use the scheduler at {address}: {settings.reason(error)}",
                 "Start it with `swarm cluster scheduler`. It needs this version of swarm"
                 + (", and the same certs." if address.tls else ", and an address with tls:// if it has certs."),
             ) from None
-        return link
+        return connection
 
     async def look(self, patience: float) -> list[Sighting]:
         try:
@@ -111,7 +111,7 @@ class Link:
 class Peer:
     """What a daemon knows of one node."""
 
-    link: Link
+    connection: Connection
     seen: Sighting
     gone: anyio.Event = field(default_factory=anyio.Event)
     supplying: anyio.Lock = field(default_factory=anyio.Lock)
@@ -125,7 +125,7 @@ class Peer:
 
     async def ask(self, method: Callable[Concatenate[Node, P], Awaitable[T]], *args: P.args, **_: P.kwargs) -> T:
         """Raises a SwarmError if the node refuses, or cannot be reached."""
-        result = pickle.loads(await self.link.call(self.seen.address, pickle.dumps((method, args))))
+        result = pickle.loads(await self.connection.call(self.seen.address, pickle.dumps((method, args))))
         if isinstance(result, SwarmError):
             raise result
         return cast(T, result)
