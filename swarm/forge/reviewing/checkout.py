@@ -16,7 +16,7 @@ from swarm.core.text import gist, listing
 from swarm.forge.reviewing.agent import Brief, consult
 from swarm.git import changes, pull_heads
 from swarm.merging.gate import Gate
-from swarm.workers.runs import DIFF_FILE, _instructions
+from swarm.workers.runs import DIFF_FILE, instruction_files
 from swarm.workspace.inspection import Inspector
 from swarm.workspace.site import Site
 from swarm.workspace.slot import FIRST_GATE, Slot, Use
@@ -54,7 +54,7 @@ class Checkout:
         change, started = self.change, time.time()
         log = f"pulls/{brief.pull.number}/{time.strftime('%Y%m%d-%H%M%S')}-{brief.record.runs}.log"
         try:
-            from_base = await run_sync(_instructions, self._site.repo, change.base, self._edits)
+            from_base = await run_sync(instruction_files, self._site.repo, change.base, self._edits)
             job = Job(commit=change.commit, base=change.base, steps=(), log=log, from_base=tuple(from_base))
             slot = await run_sync(self._slot, Use.REVIEWER)
             outcome, ran = await consult(slot, agent, brief, job.but(inputs={DIFF_FILE: diff}), self._stop)
