@@ -31,13 +31,13 @@ def notify(config: ConfigFile = None) -> None:
     """Send a trial message to each receiver of notifications."""
     import anyio
 
-    from swarm.control.secrets import known_secrets
     from swarm.core.errors import SwarmError
     from swarm.core.notices import Message
     from swarm.daemon.channels import channels
     from swarm.daemon.options import Options
     from swarm.git.repository import Repository
     from swarm.ui.terminal import say
+    from swarm.workspace.secrets import known_secrets
 
     repo = Repository.find(Path.cwd())
     loaded = Options(config=config).load(repo)

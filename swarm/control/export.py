@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from swarm.control.project import Project
-from swarm.control.secrets import known_secrets
 from swarm.control.steps import masked_steps
 from swarm.core import retrospect
 from swarm.core.agent import Usage
@@ -14,6 +13,7 @@ from swarm.core.masking import Mask
 from swarm.core.task import Change, Role, Run, Task
 from swarm.git import changes
 from swarm.git.repository import Repository
+from swarm.workspace.secrets import known_secrets
 
 
 @dataclass(frozen=True)

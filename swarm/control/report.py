@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass, replace
 
 from swarm.control.project import Project
-from swarm.control.secrets import known_secrets
 from swarm.control.status import TaskStatus, overview
 from swarm.core import retrospect
 from swarm.core.retrospect import Cause, Cost, Landing, TimeSpent
 from swarm.core.score import Score
+from swarm.workspace.secrets import known_secrets
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from swarm.ledger.live import LiveLedger
 from swarm.workspace.site import Site
 
 if TYPE_CHECKING:
-    from swarm.forge.reviewing.visit import Result, Visit
+    from swarm.forge.reviewing.reading import Reading, Result
 
 
 def review(project: Project, named: str) -> "Result":
@@ -26,25 +26,26 @@ def review(project: Project, named: str) -> "Result":
     if not config.forge:  # Only with the table is the token kept from agents.
         config = config.but(forge=ForgeConfig())
     forge = connect(project.repo, config)
-    from swarm.forge.reviewing.visit import Visit, alone
+    from swarm.forge.reviewing.reading import Reading, alone
 
     pull = forge.pull(pull_number(named, forge.address))
     if not pull.open:
         raise SwarmError(f"pull request {pull.number} is {'merged' if pull.merged else 'closed'}")
     site = Site(project.repo, project.home, config, project.target.branch)
+    site.jobs_marker = f"{project.home.root}:review:"  # A daemon that starts ends the jobs that have its own.
     project.home.logs.mkdir(parents=True, exist_ok=True)
 
-    async def visit() -> "Result":
+    async def reading() -> "Result":
         stop = anyio.Event()
         ledger = LiveLedger(project.ledger, stop)
-        return await _until_interrupted(Visit(site, ledger, stop, forge, pull), stop)
+        return await _until_interrupted(Reading(site, ledger, stop, forge, pull), stop)
 
     with alone(site):
         project.ledger.update(partial(reviews.afresh, number=pull.number))
-        return anyio.run(visit)
+        return anyio.run(reading)
 
 
-async def _until_interrupted(visit: "Visit", stop: anyio.Event) -> "Result":
+async def _until_interrupted(reading: "Reading", stop: anyio.Event) -> "Result":
     """A signal stops the agent in good order, so that its cost is charged."""
 
     async def watch() -> None:
@@ -55,7 +56,7 @@ async def _until_interrupted(visit: "Visit", stop: anyio.Event) -> "Result":
     try:
         async with anyio.create_task_group() as group:
             group.start_soon(watch)
-            result = await visit.run()
+            result = await reading.run()
             group.cancel_scope.cancel()
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from swarm.control.secrets import service_env
 from swarm.core.errors import SwarmError
 from swarm.daemon import background
 from swarm.git.repository import Repository
 from swarm.workspace.home import Home
+from swarm.workspace.secrets import service_env
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,8 @@ def retry(state: State, id: str, note: str = "", work: Change | None = None) -> 
     task = _open(state, id)
     if not task.hold and task.stage is not Stage.CANCELLED and not task.not_before and not (note or work):
         raise SwarmError(f"{task.id} has no failure to retry", f"`swarm task show {task.id}` says where it stands.")
+    if task.lacks_text:
+        raise SwarmError(f"nobody has vouched for the text of {task.id}", "Read its issue, and label it again.")
     if task.origin and task.origin.source is Source.FOLLOWUPS:
         state.put(hold(task.but(stage=Stage.DO), Hold.PROPOSAL, f"proposes {listing(task.proposed)}"))
         return

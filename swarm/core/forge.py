@@ -89,7 +89,7 @@ def untouched_since(label: Labelling, issue: Issue) -> bool:
 
 def visible(text: str) -> str:
     """Without its HTML comments, which whoever labelled it never saw. One that is shown as code stays."""
-    shown_or_hidden = r"(?ms)(^ {0,3}(`{3,}|~{3,})[^`\n]*\n.*?(?:^ {0,3}\2|\Z)|`[^`\n]+`)|<!--.*?(?:-->|\Z)"
+    shown_or_hidden = r"(?ms)(^ {0,3}(`{3,}+|~{3,}+)[^`\n]*+\n.*?(?:^ {0,3}\2|\Z)|`[^`\n]+`)|<!--.*?(?:-->|\Z)"
     return re.sub(shown_or_hidden, lambda found: found[1] or "", printable(text)).strip()
 
 

@@ -60,25 +60,32 @@ def see(state: State, seen: Sighting, landed: Mapping[str, str], config: Config,
         return
     if not label and (not task or task.finished):
         return
+    vouched = seen.by_writer or (label and untouched_since(label, seen.issue))
     if not record or not task or task.stage is Stage.DONE:
-        record = _add(state, seen, landed, config, now)
+        # A text that nobody has vouched for is never stored, so nothing can set it going.
+        text = seen.text if vouched else Spec(id="", title=f"Issue {seen.issue.number}")
+        record = _add(state, seen.issue.number, text, landed, config, now)
+    elif task.stage is Stage.CANCELLED and task.lacks_text:
+        state.put(hold(task.but(stage=Stage.DO), Hold.EDITED, f"nobody has vouched for the text of {seen.issue.url}"))
     elif task.stage is Stage.CANCELLED:
         decisions.retry(state, task.id)
     task = state.tasks[record.task]
-    if seen.by_writer or (label and untouched_since(label, seen.issue)):
-        if (spec := _with_text(task.spec, seen.text)) != task.spec:
+    spec = _with_text(task.spec, seen.text)
+    differs = record.text != seen.text.text_digest or (label and spec != task.spec)
+    if vouched:
+        if spec != task.spec:
             backlog.take_in(state, [spec], {}, config, now)
         if state.tasks[task.id].hold is Hold.EDITED:
             decisions.retry(state, task.id)
-    elif not task.finished and task.hold is not Hold.EDITED and record.text != seen.text.text_digest:
+    elif not task.finished and task.hold is not Hold.EDITED and differs:
         _hold(state, task, seen.issue, edited=bool(record.text))
     state.issues[key] = record.but(label=label.id if label else record.label, text=seen.text.text_digest, ended=None)
 
 
-def _add(state: State, seen: Sighting, landed: Mapping[str, str], config: Config, now: float) -> IssueRecord:
-    taken, number = {id.casefold() for id in state.tasks}, seen.issue.number
+def _add(state: State, number: int, text: Spec, landed: Mapping[str, str], config: Config, now: float) -> IssueRecord:
+    taken = {id.casefold() for id in state.tasks}
     ids = (f"issue-{number}" + f"-{n}" * (n > 1) for n in count(1))
-    spec = _with_text(Spec(id=next(id for id in ids if id not in taken), title=""), seen.text)
+    spec = _with_text(Spec(id=next(id for id in ids if id not in taken), title=""), text)
     backlog.take_in(state, [spec], landed, config, now)
     state.put(state.tasks[spec.id].but(origin=Origin(source=Source.ISSUE)))
     return IssueRecord(number=number, task=spec.id, label=0, text="")

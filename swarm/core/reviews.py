@@ -136,12 +136,14 @@ def _new_findings(report: Report, old: Sequence[Finding], commit: str, lines: Li
         said = (report.summary or "The reviewer rejected the change, and gave no reason.",)
     known = {_gist(each.text) for each in old if each.state != "fixed"}
     new: list[Finding] = []
-    for text in dict.fromkeys(said):
-        if _gist(text) not in known and len(new) < MOST_FINDINGS:
-            finding = Finding(number=len(old) + len(new) + 1, commit=commit, text=clip(text, 2000))
-            place = _PLACE.fullmatch(text)
-            shown = place and any(int(place[2]) in hunk for hunk in lines.get(place[1], ()))
-            new.append(finding.but(path=place[1], line=int(place[2])) if place and shown else finding)
+    texts = [text for text in dict.fromkeys(said) if _gist(text) not in known]
+    if rest := texts[MOST_FINDINGS:]:
+        texts[MOST_FINDINGS:] = ["\n".join((f"And {len(rest)} more:", *rest))]
+    for text in texts:
+        finding = Finding(number=len(old) + len(new) + 1, commit=commit, text=clip(text, 2000))
+        place = _PLACE.fullmatch(text)
+        shown = place and any(int(place[2]) in hunk for hunk in lines.get(place[1], ()))
+        new.append(finding.but(path=place[1], line=int(place[2])) if place and shown else finding)
     return tuple(new)
 
 

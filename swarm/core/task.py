@@ -184,6 +184,11 @@ class Task(Model):
         return self.origin is not None and self.origin.source is Source.PLAN
 
     @property
+    def lacks_text(self) -> bool:
+        """Its issue's text is left out until someone with write access has vouched for it."""
+        return self.origin is not None and self.origin.source is Source.ISSUE and not self.spec.body
+
+    @property
     def proposed(self) -> list[str]:
         return [spec.id for spec in self.proposal.tasks] if self.proposal else []
 

@@ -39,6 +39,7 @@ from swarm.planning.shared_intake import intake_for
 from swarm.project.task_folder import TaskFolder
 from swarm.workers.crew import Crew
 from swarm.workers.recovery import recover
+from swarm.workspace.secrets import known_secrets
 
 SCAN = 1.0
 PATIENCE = 600
@@ -86,8 +87,6 @@ class Daemon:
 
     def _prepare(self) -> None:
         if self._repo.remote:
-            from swarm.control.secrets import known_secrets
-
             self.ledger.mask = known_secrets(self._repo, self.config)
             self._repo.remote.fetch()
         site = self._site = self._options.site(self._repo, self.config, self.ledger.read())
@@ -154,7 +153,7 @@ class Daemon:
         creates = not (self._options.only or self._options.max_tasks)
         agenda = Agenda(site, ledger, stop, creates, once=self._options.until_done)
         # Whoever runs a shared queue runs it for all.
-        landers = extensions.landers(site, ledger, runs, Scope() if site.repo.remote else self.scope, stop)
+        landers = extensions.landers(site, ledger, runs, Scope() if site.repo.remote else self.scope, stop, creates)
         await scout.start()
         if stop.is_set():
             return

@@ -29,8 +29,10 @@ async def attached(site: Site, ledger: LiveLedger, owner: str, tell: Callable[[E
         yield
 
 
-def landers(site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> list[Part]:
-    """The queue, and what talks to a forge."""
+def landers(
+    site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event, creates: bool
+) -> list[Part]:
+    """The queue, and what talks to a forge. Unless it `creates`, no issue becomes a task and nothing is reviewed."""
     found: list[Part] = []
     if site.config.lands == "push":
         found.append(MergeQueue(site, ledger, runs, scope, stop))
@@ -39,7 +41,7 @@ def landers(site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: 
         from swarm.forge.outgoing.parts import parts
 
         found += parts(site, ledger, runs, scope, stop)
-    if site.config.forge:
+    if site.config.forge and creates:
         from swarm.forge import errands
 
         found += errands.parts(site, ledger, stop)

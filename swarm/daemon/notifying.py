@@ -8,13 +8,13 @@ from dataclasses import replace
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.control.secrets import known_secrets
 from swarm.core import notices
 from swarm.core.masking import Mask
 from swarm.core.notices import Kind, Notice, Notices
 from swarm.core.state import Event
 from swarm.daemon.channels import Channel, channels
 from swarm.ledger.live import LiveLedger
+from swarm.workspace.secrets import known_secrets
 from swarm.workspace.site import Site
 
 FLUSH = 8

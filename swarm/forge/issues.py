@@ -18,7 +18,7 @@ from swarm.forge.polling import Poller
 from swarm.forge.wire import Refused
 from swarm.ledger.live import LiveLedger
 from swarm.project.markdown import take_acceptance
-from swarm.workspace.inspection import Inspector
+from swarm.workspace.secrets import known_secrets
 from swarm.workspace.site import Site
 
 
@@ -32,7 +32,7 @@ def text_of(issue: Issue) -> Spec:
 class Issues(Poller):
     def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event, forge: Forge) -> None:
         super().__init__(site, ledger, stop, forge)
-        self._redact = Inspector(site).redact
+        self._redact = known_secrets(site.repo, site.config)
         self._written: dict[tuple[int, str], str] = {}
 
     def news(self, state: State) -> Hashable:

@@ -16,7 +16,6 @@ from swarm import __version__
 from swarm.control import diff as diffs
 from swarm.control.history import held, history
 from swarm.control.project import Project
-from swarm.control.secrets import known_secrets
 from swarm.control.status import overview
 from swarm.control.steps import masked_steps
 from swarm.core.errors import FAULTS, SwarmError
@@ -24,6 +23,7 @@ from swarm.core.standing import Status
 from swarm.core.task import Spec
 from swarm.core.text import clip, count, printable
 from swarm.ui import reports
+from swarm.workspace.secrets import known_secrets
 
 LONGEST = 60_000
 MOST_ROWS = 200

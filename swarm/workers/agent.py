@@ -37,16 +37,17 @@ class Assignment:
     agent: RoleConfig
     values: dict[str, str]  # For the prompt's template.
     budget_usd: float | None = None
+    text: str | None = None  # A template in the place of the role's, for what is no task.
 
     @property
     def read_only(self) -> bool:
         return not self.role.writes
 
     def prompt(self) -> str:
-        text = template(self.role)
-        if own := self.slot.site.templates.get(self.agent.prompt_file or ""):
-            # One that does not show the task can only be meant as further instructions.
-            text = own if "body" in Template(own).get_identifiers() else f"{text}\n{own}"
+        own = self.slot.site.templates.get(self.agent.prompt_file or "", "")
+        # One that does not show the task can only be meant as further instructions.
+        whole = "body" in Template(own).get_identifiers()
+        text = (self.text or own) if whole else f"{self.text or template(self.role)}\n{own}"
         return render(text, {**self.values, "report_hint": runtime(self.agent.runtime).report_hint(self.read_only)})
 
     def equip(self, job: Job) -> Job:
@@ -86,7 +87,7 @@ class Assignment:
         return job
 
     async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
-        brief = partial(_carry_out, self.task, self.role, self.agent, self.values, self.budget_usd)
+        brief = partial(_carry_out, self.task, self.role, self.agent, self.values, self.budget_usd, self.text)
         return await self.slot.host(job, brief, stop)
 
     async def _run_here(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
@@ -111,11 +112,12 @@ async def _carry_out(
     agent: RoleConfig,
     values: dict[str, str],
     budget_usd: float | None,
+    text: str | None,
     slot: Slot,
     job: Job,
     stop: anyio.Event,
 ) -> tuple[Outcome, JobResult]:
-    return await Assignment(slot, task, role, agent, values, budget_usd)._run_here(job, stop)
+    return await Assignment(slot, task, role, agent, values, budget_usd, text)._run_here(job, stop)
 
 
 def imposed(result: JobResult) -> Ending | None:

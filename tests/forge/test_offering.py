@@ -204,3 +204,19 @@ def test_a_protected_branch_that_never_rests_keeps_no_change_from_landing(github
     repo.add("a")
     repo.start()
     wait_for(lambda: show(github, "swarm/main", "a.txt"), "the change to land")
+
+
+def test_an_issue_is_rejected_approved_and_offered_and_closes_with_the_merge(forge, repo):
+    tables = {"forge": {"land": "pull_request_per_task"}, "repo": {"poll": "0.2s"}, "gate": {"approve": ["*.txt"]}}
+    forge.attach(repo, tables, doer=APPEND)
+    forge.label(issue := forge.open_issue("Paint it"))
+    repo.start()
+    for calls, word in ((1, "/swarm reject Too pale"), (2, "/swarm approve")):
+        wait_for(lambda calls=calls: sum("swarm:call-" in each for each in forge.said(issue)) == calls, "a call")
+        forge.comment(issue, word)
+    pull = wait_for(forge.pulls, "the pull request")[0]
+    wait_for(lambda: pull["html_url"] in forge.said(issue)[0], "the status to name it")
+    assert "Too pale" in repo.prompt("issue-1", 2) and forge.issue(issue)["state"] == "open"
+    forge.merge(pull["number"], "squash")
+    wait_for(lambda: forge.issue(issue)["state"] == "closed", "the issue to close")
+    assert forge.tip("main") in forge.said(issue)[0]

@@ -157,3 +157,32 @@ def test_a_providers_limit_pauses_the_reviewer(github, repo):
     will_report(repo, 1, retry_after_s=600)
     repo.swarm("review", 1, code=1)
     assert "paused: limited" in repo.swarm("review", 1, code=1) and repo.runs("reviewer") == ["pr-1"]
+
+
+def test_an_edit_that_a_merge_would_carry_into_an_approve_path_is_not_approved(github, repo):
+    repo.commit({"old.sh": "one\ntwo\nthree\nfour\n"})
+    github.attach(repo, reviewer=REVIEWER, tables=APPROVING | {"gate": {"approve": ["deploy.sh"]}})
+    number = github.propose("topic", {"old.sh": "one\ntwo\nthree\nfive\n"})
+    repo.git("mv", "old.sh", "deploy.sh")
+    repo.commit({"README.md": "renamed\n"})
+    repo.git("push", "-q", "origin", "main")
+    assert "deploy.sh" in repo.json("review", number)["obstacles"][0] and approvals(github, number) == []
+
+
+def test_findings_beyond_the_cap_stay_open_even_where_the_forge_refuses_inline_comments(github, repo):
+    github.attach(repo, reviewer=REVIEWER, tables=APPROVING)
+    number = github.propose("topic", {"a.py": "first = 1\n"})
+    will_report(repo, 1, verdict="reject", findings=[f"a.py:1: Fault {n}." for n in range(1, 23)])
+    github.fault("POST .*/reviews", 422)
+    repo.swarm("review", number)
+    assert github.inline(number) == [] and "Fault 22." in github.reviews(number)[0]["body"]
+    github.comment(number, "/swarm skip " + " ".join(f"F{n}" for n in range(1, 21)))
+    assert "not settled: F21" in repo.swarm("review", number) and approvals(github, number) == []
+
+
+def test_a_fork_cannot_read_the_copied_files_in_the_checkout(github, repo, bubblewrap):
+    tables = APPROVING | {"workers": {"copy": [".env"]}}
+    github.attach(repo, reviewer=REVIEWER, gate=f'cat {repo.path}/.env > "$LOG/read"; false', tables=tables)
+    repo.write({".env": "KEY=a-private-value\n"})
+    github.label(number := github.propose("topic", {"a.py": "first = 1\n"}, fork=True))
+    assert "the gate fails" in repo.swarm("review", number) and repo.lines("read") == []

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
-from string import Template
 
 import anyio
 
@@ -15,7 +14,6 @@ from swarm.core.forge_records import ReviewRecord
 from swarm.core.job import Job, JobResult
 from swarm.core.task import Role, Spec, Task
 from swarm.core.text import one_line
-from swarm.runtimes.registry import runtime
 from swarm.workers.agent import Assignment
 from swarm.workers.runs import DIFF_FILE
 from swarm.workspace.slot import Slot
@@ -46,21 +44,6 @@ class Brief:
         }
 
 
-class _PullAssignment(Assignment):
-    def prompt(self) -> str:
-        text = (
-            files(__package__).joinpath(f"prompts/{'answer' if self.values['question'] else 'review'}.md").read_text()
-        )
-        own = self.slot.site.templates.get(self.agent.prompt_file or "", "")
-        # A whole prompt of the user's is written for tasks. Further instructions suit a pull request too.
-        text += "" if "body" in Template(own).get_identifiers() else f"\n{own}"
-        return prompts.render(text, {**self.values, "report_hint": runtime(self.agent.runtime).report_hint(True)})
-
-    async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
-        """It is made where it runs."""
-        return await self._run_here(job, stop)
-
-
 async def consult(
     slot: Slot, agent: RoleConfig, brief: Brief, job: Job, stop: anyio.Event
 ) -> tuple[Outcome, JobResult]:
@@ -71,4 +54,5 @@ async def _consult(
     agent: RoleConfig, brief: Brief, slot: Slot, job: Job, stop: anyio.Event
 ) -> tuple[Outcome, JobResult]:
     values = brief.values(job, str(slot.exchange / DIFF_FILE))
-    return await _PullAssignment(slot, brief.task, Role.REVIEWER, agent, values).run(job, stop)
+    text = files(__package__).joinpath(f"prompts/{'answer' if brief.question else 'review'}.md").read_text()
+    return await Assignment(slot, brief.task, Role.REVIEWER, agent, values, text=text).run(job, stop)

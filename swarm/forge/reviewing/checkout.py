@@ -1,12 +1,13 @@
 """A pull request's code on this machine: reading it, and running the reviewer and the gate on it."""
 
 import time
+from dataclasses import replace
 
 import anyio
 from anyio.to_thread import run_sync
 
 from swarm.core import guards, reviews
-from swarm.core.agent import Ending, Outcome, Report
+from swarm.core.agent import Ending, Outcome
 from swarm.core.config import RoleConfig
 from swarm.core.errors import FAULTS
 from swarm.core.forge_records import GateResult
@@ -17,7 +18,9 @@ from swarm.forge.reviewing.agent import Brief, consult
 from swarm.git import changes, pull_heads
 from swarm.merging.gate import Gate
 from swarm.workers.runs import DIFF_FILE, instruction_files
+from swarm.workspace.away import Lost
 from swarm.workspace.inspection import Inspector
+from swarm.workspace.secrets import known_secrets
 from swarm.workspace.site import Site
 from swarm.workspace.slot import FIRST_GATE, Slot, Use
 
@@ -28,13 +31,17 @@ def _for_strangers(site: Site) -> Site:
     """Without the user's copied files and passed keys, and never on a node, which may have no sandbox."""
     config = site.config
     config = config.but(workers=config.workers.but(copied=()), gate=config.gate.but(pass_env=()))
-    return Site(site.repo, site.home, config, site.branch, site.fixed, site.templates)
+    bare = Site(site.repo, site.home, config, site.branch, site.fixed, site.templates)
+    assert bare.sandbox
+    copied = (str(site.repo.root / name) for name in site.copied)
+    bare.sandbox, bare.jobs_marker = replace(bare.sandbox, secrets=(*bare.sandbox.secrets, *copied)), site.jobs_marker
+    return bare
 
 
 class Checkout:
     def __init__(self, site: Site, change: Change, tip: str, fork: bool, stop: anyio.Event) -> None:
         self._site = _for_strangers(site) if fork else site
-        assert self._site.sandbox or not fork
+        self._mask = known_secrets(site.repo, site.config)
         self.change, self._tip, self._fork, self._stop = change, tip, fork, stop
         self._edits = changes.edits(site.repo, change.base, change.commit)
         self.diff = changes.patch(site.repo, change)
@@ -45,9 +52,12 @@ class Checkout:
         return changes.patch(self._site.repo, since) if since else None
 
     def objections(self) -> tuple[str, ...]:
-        """What a task's change may not do, or not without a person."""
-        broken = Inspector(self._site).violations(self.change, Spec(id="", title=""))
-        sensitive = guards.matching(self._site.config.gate.approve, self._edits)
+        """What a task's change may not do, or not without a person. A merge can carry an edit into a renamed file."""
+        repo = self._site.repo
+        merged = pull_heads.replayed(repo, self.change, self._tip)
+        change = Change(base=self._tip, commit=merged) if merged else self.change
+        broken = Inspector(self._site).violations(change, Spec(id="", title=""))
+        sensitive = guards.matching(self._site.config.gate.approve, changes.edits(repo, change.base, change.commit))
         return (*broken, *[f"gate.approve asks for a person: {listing(sensitive)}"] * bool(sensitive))
 
     async def consult(self, agent: RoleConfig, brief: Brief, diff: str) -> reviews.Ran:
@@ -58,13 +68,18 @@ class Checkout:
             job = Job(commit=change.commit, base=change.base, steps=(), log=log, from_base=tuple(from_base))
             slot = await run_sync(self._slot, Use.REVIEWER)
             outcome, ran = await consult(slot, agent, brief, job.but(inputs={DIFF_FILE: diff}), self._stop)
+        except Lost as lost:
+            return reviews.Ran(agent, started, Outcome(ending=Ending.INTERRUPTED), lost.started)
         except FAULTS as fault:
-            return reviews.Ran(agent, started, Outcome(ending=Ending.MACHINE_FAULT, detail=str(fault)), False)
-        return reviews.Ran(agent, started, outcome.but(report=self._redacted(outcome.report)), ran.step != SETUP)
+            return reviews.Ran(
+                agent, started, Outcome(ending=Ending.MACHINE_FAULT, detail=self._mask(str(fault))), False
+            )
+        return reviews.Ran(agent, started, self._masked(outcome), ran.step != SETUP)
 
-    def _redacted(self, report: Report) -> Report:
-        redact = Inspector(self._site).redact
-        return report.but(summary=redact(report.summary or ""), findings=tuple(map(redact, report.findings or ())))
+    def _masked(self, outcome: Outcome) -> Outcome:
+        mask, report = self._mask, outcome.report
+        report = report.but(summary=mask(report.summary or ""), findings=tuple(map(mask, report.findings or ())))
+        return outcome.but(detail=mask(outcome.detail), report=report)
 
     async def gate(self) -> GateResult | None:
         """On what a merge would give. None if it was stopped."""
@@ -79,7 +94,7 @@ class Checkout:
                 return None
             if not judged.failure:
                 return GateResult(commit=head, failure=None)
-        return GateResult(commit=head, failure=gist(Inspector(site).redact(f"the gate fails: {judged.failure}")))
+        return GateResult(commit=head, failure=gist(self._mask(f"the gate fails: {judged.failure}")))
 
     def _slot(self, use: Use) -> Slot:
         """A fork's is its own and always new, since `gate.keep` would hand what it leaves to the next."""

@@ -4,14 +4,14 @@ from contextlib import suppress
 
 from swarm.core.state import State
 from swarm.forge.polling import Poller
-from swarm.forge.reviewing.visit import Busy, Visit, alone
+from swarm.forge.reviewing.reading import Busy, Reading, alone
 
 
 class LabelledPulls(Poller):
-    _visit: Visit | None = None
+    _reading: Reading | None = None
 
     def settled(self, state: State) -> bool:
-        return super().settled(state) and not (self._visit and self._visit.at_work)
+        return super().settled(state) and not (self._reading and self._reading.at_work)
 
     async def poll(self) -> None:
         for number in await self.ask(self.forge.labelled_pulls, self.keys.label):
@@ -26,7 +26,7 @@ class LabelledPulls(Poller):
         try:
             with suppress(Busy), alone(self.site):
                 await self.ledger.refresh()  # `swarm review` may have been here a moment ago.
-                self._visit = Visit(self.site, self.ledger, self.stop, self.forge, pull)
-                await self._visit.run()
+                self._reading = Reading(self.site, self.ledger, self.stop, self.forge, pull)
+                await self._reading.run()
         finally:
-            self._visit = None
+            self._reading = None

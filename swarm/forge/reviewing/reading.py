@@ -70,7 +70,7 @@ def alone(site: Site) -> Iterator[None]:
         lock.release()
 
 
-class Visit:
+class Reading:
     def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event, forge: Forge, pull: Pull) -> None:
         self._site, self._ledger, self._stop, self._forge, self._pull = site, ledger, stop, forge, pull
         self._keys, self._number = site.config.forge or ForgeConfig(), pull.number
@@ -231,14 +231,20 @@ class Visit:
 
     async def _approve(self) -> None:
         pull = self._pull
-        if not self._record.gate:
+        # The config, or the base branch, may have changed since the review.
+        await self._note(objections=await run_sync((await self._checkout()).objections))
+        if not self._record.gate and not self._obstacles():
             if self._ledger.state.pool.halted:
                 raise _Waiting("swarm is paused")
             if not (result := await (await self._checkout()).gate()):
                 raise _Waiting("the gate was stopped")
             await self._note(gate=result)
         now = await self._ask(self._forge.pull, pull.number)
-        if not self._obstacles() and (now.open, now.head, now.base) == (True, pull.head, pull.base):
+        if (
+            self._record.gate
+            and not self._obstacles()
+            and (now.open, now.head, now.base) == (True, pull.head, pull.base)
+        ):
             text = f"The gate passes on {pull.head}, and every finding is settled."
             await self._ask(self._forge.put_review, pull.number, pull.head, f"approval-{pull.head}", text, approve=True)
             await self._note(approved=pull.head)
