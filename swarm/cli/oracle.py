@@ -73,8 +73,8 @@ def record(
     candidate: Annotated[bool, typer.Option("--candidate", help="Take what the candidate does as right.")] = False,
 ) -> None:
     """Write the reference's results to the folder oracle.expected."""
-    from swarm.core.oracle import Status
-    from swarm.core.oracle_report import Report
+    from swarm.core.oracle.report import Report
+    from swarm.core.oracle.verdict import Status
     from swarm.core.text import count
     from swarm.oracle import recording
     from swarm.oracle.workbench import workbench
@@ -98,7 +98,7 @@ def fuzz(
     """Generate cases with oracle.generate, and keep those that show a new signature."""
     import random
 
-    from swarm.core.oracle import Status
+    from swarm.core.oracle.verdict import Status
     from swarm.core.text import count
     from swarm.oracle.fuzzing import Fuzzer
     from swarm.oracle.workbench import workbench
@@ -182,7 +182,7 @@ def bisect(
 
     from swarm.control.project import Project
     from swarm.core.errors import SwarmError
-    from swarm.core.oracle_bisect import task_for
+    from swarm.core.oracle.bisect import task_for
     from swarm.core.text import count, listing, shell_text
     from swarm.oracle.bisection import Bisection
     from swarm.oracle.workbench import workbench

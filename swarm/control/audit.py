@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from swarm.control.project import Project
-from swarm.core import pulls
+from swarm.core.forge import pulls
 from swarm.core.state import Receipt, State
 from swarm.core.text import count
 from swarm.git.repository import Repository

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from swarm.core import pulls
 from swarm.core.config import CONFIG_FILE, Config, LimitsConfig, RepoConfig
 from swarm.core.errors import SwarmError
+from swarm.core.forge import pulls
 from swarm.core.state import Registration, State
 from swarm.core.task import Change, Spec, Task
 from swarm.core.text import listing

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import anyio
 
 from swarm.control.project import Project
-from swarm.core import reviews
 from swarm.core.errors import SwarmError
-from swarm.core.forge_address import pull_number
-from swarm.core.forge_config import ForgeConfig
+from swarm.core.forge import reviews
+from swarm.core.forge.address import pull_number
+from swarm.core.forge.config import ForgeConfig
 from swarm.forge.connecting import connect
 from swarm.ledger.live import LiveLedger
 from swarm.workspace.site import Site

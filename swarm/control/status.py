@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swarm.control.project import Project
-from swarm.core import budget, loops, pauses, pulls
+from swarm.core import budget, loops, pauses
 from swarm.core.config import LimitsConfig
+from swarm.core.forge import pulls
 from swarm.core.standing import Status, standing
 from swarm.core.state import GateRun, Lease, Registration, State
 from swarm.core.task import Hold, Role, Stage, Task

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from swarm.core.cluster_config import ClusterConfig
-from swarm.core.forge_config import ForgeConfig
+from swarm.core.forge.config import ForgeConfig
 from swarm.core.metrics import Metric
 from swarm.core.model import Command, Duration, Model, Pattern, Patterns, Schedule, Strings, fraction, seconds
 from swarm.core.notify_config import NotifyConfig
-from swarm.core.oracle_config import OracleConfig
+from swarm.core.oracle.config import OracleConfig
 
 CONFIG_FILE = "swarm.toml"
 MOST_WORKERS = 1000

@@ -15,10 +15,10 @@ from itertools import count as numbers
 
 from swarm.core import leases
 from swarm.core.lifecycle import finish, hold
-from swarm.core.oracle import Results, Status
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_report import Report
-from swarm.core.oracle_suite import File
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.report import Report
+from swarm.core.oracle.suite import File
+from swarm.core.oracle.verdict import Results, Status
 from swarm.core.score import Score, Tally
 from swarm.core.state import State
 from swarm.core.task import Failure, Hold, Spec, Stage, Task

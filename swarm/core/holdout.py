@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from swarm.core.oracle_config import OracleConfig
+from swarm.core.oracle.config import OracleConfig
 from swarm.core.text import digest
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from swarm.core.agent import Usage
 from swarm.core.config import RuntimeName
 from swarm.core.errors import SwarmError
-from swarm.core.forge_records import IssueRecord, ReviewRecord
+from swarm.core.forge.records import IssueRecord, ReviewRecord
 from swarm.core.model import Model
 from swarm.core.score import Score
 from swarm.core.task import Change, Role, Task, Verdict

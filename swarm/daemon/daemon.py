@@ -15,8 +15,9 @@ import anyio
 from anyio.abc import TaskStatus
 from anyio.to_thread import current_default_thread_limiter, run_sync
 
-from swarm.core import landing, pauses, pulls, roster
+from swarm.core import landing, pauses, roster
 from swarm.core.errors import FAULTS, SwarmError
+from swarm.core.forge import pulls
 from swarm.core.proposals import INITIALIZER
 from swarm.core.scope import Scope
 from swarm.core.state import Event, Registration, State

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
-from swarm.core import pulls
 from swarm.core.errors import SwarmError
+from swarm.core.forge import pulls
 from swarm.core.state import Event, Registration, State
 from swarm.core.text import count
 from swarm.ledger.live import LiveLedger

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from swarm.core import pulls
 from swarm.core.config import CONFIG_FILE, MOST_WORKERS, Config
 from swarm.core.errors import SwarmError
+from swarm.core.forge import pulls
 from swarm.core.scope import Scope, with_dependencies
 from swarm.core.state import State
 from swarm.core.text import nearest

@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 from urllib.parse import quote
 
-from swarm.core.forge import (
+from swarm.core.forge.address import Address
+from swarm.core.forge.terms import (
     LONGEST_BODY,
     Comment,
     FailedCheck,
@@ -21,7 +22,6 @@ from swarm.core.forge import (
     key_of,
     marked,
 )
-from swarm.core.forge_address import Address
 from swarm.core.text import clip, one_line
 from swarm.forge.wire import Query, Refused, Unavailable, Wire
 

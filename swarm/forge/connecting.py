@@ -11,8 +11,8 @@ from swarm.core.config import Config
 from swarm.core.environment import without
 from swarm.core.errors import SwarmError
 from swarm.core.extras import need_extra
-from swarm.core.forge_address import Address, address
-from swarm.core.forge_config import ForgeConfig
+from swarm.core.forge.address import Address, address
+from swarm.core.forge.config import ForgeConfig
 from swarm.git.repository import Repository
 from swarm.process import short
 

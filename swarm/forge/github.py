@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from swarm.core.forge import FailedCheck, InlineComment, Labelling, Pull, Remark, Review
+from swarm.core.forge.terms import FailedCheck, InlineComment, Labelling, Pull, Remark, Review
 from swarm.forge.api import MOST_PAGES, Forge, Json, login, moment
 from swarm.forge.wire import Query
 

@@ -7,9 +7,9 @@ from functools import partial
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.core import issue_comments, issues
-from swarm.core.forge import Issue, visible
-from swarm.core.forge_records import IssueRecord
+from swarm.core.forge import issue_comments, issues
+from swarm.core.forge.records import IssueRecord
+from swarm.core.forge.terms import Issue, visible
 from swarm.core.state import State
 from swarm.core.task import Spec, Stage, Task
 from swarm.core.text import clip, one_line

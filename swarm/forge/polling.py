@@ -14,7 +14,7 @@ import anyio.from_thread
 import anyio.lowlevel
 
 from swarm.core.errors import FAULTS
-from swarm.core.forge_config import ForgeConfig
+from swarm.core.forge.config import ForgeConfig
 from swarm.core.state import State
 from swarm.core.text import one_line
 from swarm.forge.api import Forge

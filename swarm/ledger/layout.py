@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from swarm import __version__
 from swarm.core.errors import SwarmError
-from swarm.core.forge_records import IssueRecord, ReviewRecord
+from swarm.core.forge.records import IssueRecord, ReviewRecord
 from swarm.core.model import Model
 from swarm.core.score import Score
 from swarm.core.state import FORMAT, Lease, Meta, OwnPull, Pool, Queue, Receipt, Registration, State

@@ -10,10 +10,10 @@ from functools import cache
 import anyio
 
 from swarm.core.errors import SwarmError
-from swarm.core.oracle import CaseResult, skipped
-from swarm.core.oracle_bisect import Culprit
-from swarm.core.oracle_search import culprits
-from swarm.core.oracle_suite import File, Suite
+from swarm.core.oracle.bisect import Culprit
+from swarm.core.oracle.search import culprits
+from swarm.core.oracle.suite import File, Suite
+from swarm.core.oracle.verdict import CaseResult, skipped
 from swarm.core.text import clip
 from swarm.oracle.cache import Cache
 from swarm.oracle.workbench import Workbench

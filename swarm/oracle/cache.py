@@ -16,9 +16,9 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from swarm import __version__
-from swarm.core.oracle import CaseResult, Results
-from swarm.core.oracle_outcome import Outcome
-from swarm.core.oracle_suite import Suite
+from swarm.core.oracle.outcome import Outcome
+from swarm.core.oracle.suite import Suite
+from swarm.core.oracle.verdict import CaseResult, Results
 from swarm.core.text import digest
 from swarm.oracle.outputs import Outputs
 

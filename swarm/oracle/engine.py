@@ -19,11 +19,11 @@ from swarm.core.config import CONFIG_FILE
 from swarm.core.errors import SwarmError
 from swarm.core.job import JobResult, Step, Stop
 from swarm.core.model import Command, argv
-from swarm.core.oracle import PASSED, CaseResult, compare, skipped, unbuilt
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_difference import Difference, ruling
-from swarm.core.oracle_outcome import Outcome, Rules
-from swarm.core.oracle_suite import Suite
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.difference import Difference, ruling
+from swarm.core.oracle.outcome import Outcome, Rules
+from swarm.core.oracle.suite import Suite
+from swarm.core.oracle.verdict import PASSED, CaseResult, compare, skipped, unbuilt
 from swarm.core.text import last_line, one_line, shell_text
 from swarm.oracle import shard
 from swarm.oracle.cache import Cache

@@ -10,10 +10,10 @@ import anyio
 
 from swarm.core.config import CONFIG_FILE
 from swarm.core.errors import SwarmError
-from swarm.core.oracle import Status
-from swarm.core.oracle_outcome import STDOUT, Ending, Rules
-from swarm.core.oracle_report import Group, Report
-from swarm.core.oracle_suite import File, Suite, cases_among, name_for_seeds
+from swarm.core.oracle.outcome import STDOUT, Ending, Rules
+from swarm.core.oracle.report import Group, Report
+from swarm.core.oracle.suite import File, Suite, cases_among, name_for_seeds
+from swarm.core.oracle.verdict import Status
 from swarm.core.text import last_line, one_line
 from swarm.oracle.cache import Cache
 from swarm.oracle.outputs import Outputs

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from swarm.core.job import Step
-from swarm.core.oracle_config import OracleConfig
+from swarm.core.oracle.config import OracleConfig
 from swarm.core.text import digest
 
 _DECOY = '#!/bin/sh\necho "error: oracle.hide forbids running ${0##*/}" >&2\nexit 127\n'

@@ -9,7 +9,7 @@ from typing import Self
 from swarm.core.config import Config
 from swarm.core.job import Job
 from swarm.core.model import Model, Strings
-from swarm.core.oracle_config import OracleConfig
+from swarm.core.oracle.config import OracleConfig
 from swarm.oracle.cache import Cache
 from swarm.oracle.launch import program
 from swarm.workspace.slot import Slot

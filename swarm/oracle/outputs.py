@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from swarm.core.oracle_capture import LONGEST_LINE
-from swarm.core.oracle_difference import Difference, first_difference
-from swarm.core.oracle_outcome import EXIT_CODE, FILES, STDERR, STDOUT, Outcome
+from swarm.core.oracle.capture import LONGEST_LINE
+from swarm.core.oracle.difference import Difference, first_difference
+from swarm.core.oracle.outcome import EXIT_CODE, FILES, STDERR, STDOUT, Outcome
 from swarm.core.text import one_line
 
 CHUNK = 1 << 16

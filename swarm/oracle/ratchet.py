@@ -22,9 +22,9 @@ from swarm.core.failures import Survey
 from swarm.core.holdout import held_out
 from swarm.core.job import Job, JobResult, Step
 from swarm.core.model import argv
-from swarm.core.oracle import CaseResult, Results, Status, having, regressions
-from swarm.core.oracle_report import Report
-from swarm.core.oracle_suite import Suite, changed_reference, no_cases
+from swarm.core.oracle.report import Report
+from swarm.core.oracle.suite import Suite, changed_reference, no_cases
+from swarm.core.oracle.verdict import CaseResult, Results, Status, having, regressions
 from swarm.core.queue import Link
 from swarm.core.task import Spec
 from swarm.core.text import count, digest, listing

@@ -8,7 +8,7 @@ import anyio
 
 from swarm.core.config import CONFIG_FILE
 from swarm.core.errors import SwarmError
-from swarm.core.oracle import PASSED, Results, skipped
+from swarm.core.oracle.verdict import PASSED, Results, skipped
 from swarm.oracle.outputs import Outputs
 from swarm.oracle.workbench import Workbench
 from swarm.workspace import files

@@ -10,8 +10,8 @@ import anyio
 from swarm.core.errors import SwarmError
 from swarm.core.job import Step, Stop
 from swarm.core.model import argv
-from swarm.core.oracle import Status
-from swarm.core.oracle_suite import Suite
+from swarm.core.oracle.suite import Suite
+from swarm.core.oracle.verdict import Status
 from swarm.core.text import clip, one_line
 from swarm.oracle import variant
 from swarm.oracle.cache import Cache

@@ -13,9 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from swarm.core.oracle_capture import Capture, Folders, Stream
-from swarm.core.oracle_difference import SAME, Difference, ruling
-from swarm.core.oracle_outcome import EXIT_CODE, FILES, STDERR, STDOUT, Ending, Outcome, Rules
+from swarm.core.oracle.capture import Capture, Folders, Stream
+from swarm.core.oracle.difference import SAME, Difference, ruling
+from swarm.core.oracle.outcome import EXIT_CODE, FILES, STDERR, STDOUT, Ending, Outcome, Rules
 from swarm.oracle.outputs import CHUNK, Outputs
 from swarm.process.cases import Pool
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from swarm.core.oracle_outcome import Ending, Outcome, Rules
+from swarm.core.oracle.outcome import Ending, Outcome, Rules
 from swarm.oracle.launch import program, unwind_on_signals
 from swarm.oracle.outputs import Outputs
 from swarm.oracle.runner import Runner

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from swarm.core.model import Command
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_suite import File, Suite, cases_among, inputs_among, words
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.suite import File, Suite, cases_among, inputs_among, words
 from swarm.core.text import digest
 from swarm.git.repository import Repository
 

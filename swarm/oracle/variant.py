@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from swarm.core.oracle import compare
-from swarm.core.oracle_outcome import Rules
-from swarm.core.oracle_search import shrink
+from swarm.core.oracle.outcome import Rules
+from swarm.core.oracle.search import shrink
+from swarm.core.oracle.verdict import compare
 from swarm.oracle.launch import unwind_on_signals
 from swarm.oracle.outputs import Outputs
 from swarm.oracle.runner import Runner

@@ -12,8 +12,8 @@ from swarm.core.config import CONFIG_FILE
 from swarm.core.environment import inherited, without_provider_keys
 from swarm.core.errors import SwarmError
 from swarm.core.job import Exit, JobResult, Step
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_suite import Suite, chosen, no_cases
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.suite import Suite, chosen, no_cases
 from swarm.git.repository import Repository
 from swarm.oracle import hiding, shard, suites
 from swarm.oracle.cache import Cache

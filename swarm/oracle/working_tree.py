@@ -10,10 +10,10 @@ from typing import TextIO
 
 import anyio
 
-from swarm.core.oracle import CaseResult, Results, Status, having
-from swarm.core.oracle_outcome import Outcome
-from swarm.core.oracle_report import Report, log_entry
-from swarm.core.oracle_suite import Suite, sample
+from swarm.core.oracle.outcome import Outcome
+from swarm.core.oracle.report import Report, log_entry
+from swarm.core.oracle.suite import Suite, sample
+from swarm.core.oracle.verdict import CaseResult, Results, Status, having
 from swarm.oracle.engine import Engine, Unbuilt
 from swarm.oracle.workbench import Progress, Workbench, workbench
 

@@ -18,8 +18,8 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
-from swarm.core.oracle_capture import Capture
-from swarm.core.oracle_outcome import Ending
+from swarm.core.oracle.capture import Capture
+from swarm.core.oracle.outcome import Ending
 
 T = TypeVar("T")
 

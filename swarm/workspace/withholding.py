@@ -11,8 +11,8 @@ from pathlib import Path
 from posixpath import commonpath, dirname
 
 from swarm.core.holdout import held_out
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_suite import cases_among
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.suite import cases_among
 from swarm.git.command import join
 from swarm.git.repository import Repository
 from swarm.git.worktree import Worktree

@@ -1,9 +1,9 @@
 from swarm.core import decisions, failures, graph
 from swarm.core.failures import Survey
 from swarm.core.lifecycle import finish
-from swarm.core.oracle import PASSED, CaseResult, Status
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_suite import File
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.suite import File
+from swarm.core.oracle.verdict import PASSED, CaseResult, Status
 from swarm.core.score import Tally
 from swarm.core.state import State
 from swarm.core.task import Hold, Spec, Stage, Task

@@ -2,8 +2,8 @@
 
 import pytest
 
-from swarm.core.forge import Remark, marked
-from swarm.core.forge_address import Address
+from swarm.core.forge.address import Address
+from swarm.core.forge.terms import Remark, marked
 from swarm.forge.gitea import Gitea
 from swarm.forge.github import GitHub
 from swarm.forge.wire import Refused, Unavailable

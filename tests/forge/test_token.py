@@ -4,8 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from swarm.core.errors import SwarmError
-from swarm.core.forge_address import address
-from swarm.core.forge_config import ForgeConfig
+from swarm.core.forge.address import address
+from swarm.core.forge.config import ForgeConfig
 
 from support.scratch import APPROVE, WRITE
 

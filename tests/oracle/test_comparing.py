@@ -6,10 +6,10 @@ from functools import partial
 import pytest
 
 from swarm.core.errors import SwarmError
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_difference import first_difference
-from swarm.core.oracle_outcome import Ending, Outcome
-from swarm.core.oracle_suite import File, Suite, changed_reference
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.difference import first_difference
+from swarm.core.oracle.outcome import Ending, Outcome
+from swarm.core.oracle.suite import File, Suite, changed_reference
 from swarm.oracle.outputs import Outputs
 from swarm.project.config_file import parse_config
 

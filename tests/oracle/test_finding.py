@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.core.errors import SwarmError
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_search import culprits, shrink
-from swarm.core.oracle_suite import name_for_seeds
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.search import culprits, shrink
+from swarm.core.oracle.suite import name_for_seeds
 from swarm.project.task_file import parse_task
 
 RUN = 'sh "$SWARM_CASE"'

@@ -3,8 +3,8 @@ import hashlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm.core.oracle_capture import LONGEST_LINE, Capture, Folders, Stream
-from swarm.core.oracle_outcome import KEPT, Ending
+from swarm.core.oracle.capture import LONGEST_LINE, Capture, Folders, Stream
+from swarm.core.oracle.outcome import KEPT, Ending
 
 FOLDERS = Folders({rb"/w/tree/tmp/\d\d": b"<tmp>", rb"/w/tree": b"<root>"})
 PIECES = st.lists(st.sampled_from([b"/w", b"/tree", b"/w/tree", b"/tmp/", b"/w/tree/tmp/12", b"4", b"\xff", b"\n"]))

@@ -5,8 +5,8 @@ import threading
 import psutil
 import pytest
 
-from swarm.core.oracle_capture import Capture, Folders, Stream
-from swarm.core.oracle_outcome import Ending
+from swarm.core.oracle.capture import Capture, Folders, Stream
+from swarm.core.oracle.outcome import Ending
 from swarm.process.cases import Pool
 
 from support.scratch import wait_for

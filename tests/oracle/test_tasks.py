@@ -3,7 +3,7 @@
 import shutil
 
 from swarm.core.holdout import held_out
-from swarm.core.oracle_config import OracleConfig
+from swarm.core.oracle.config import OracleConfig
 
 # cases/OP_N passes once ops/OP or ops/OP_N exists.
 CANDIDATE = """c=${SWARM_CASE##*/}; [ -e "ops/$c" ] || [ -e "ops/${c%_*}" ] || { echo "error: no ${c%_*}" >&2; exit 1; }

@@ -1,11 +1,11 @@
 import pytest
 
 from swarm.core.errors import SwarmError
-from swarm.core.oracle import PASSED, CaseResult, Status, compare, regressions
-from swarm.core.oracle_config import OracleConfig
-from swarm.core.oracle_outcome import KEPT, Ending, Outcome
-from swarm.core.oracle_report import MOST_LINES, Report
-from swarm.core.oracle_suite import File, chosen, inputs_among
+from swarm.core.oracle.config import OracleConfig
+from swarm.core.oracle.outcome import KEPT, Ending, Outcome
+from swarm.core.oracle.report import MOST_LINES, Report
+from swarm.core.oracle.suite import File, chosen, inputs_among
+from swarm.core.oracle.verdict import PASSED, CaseResult, Status, compare, regressions
 
 FAILED, SKIPPED = CaseResult(Status.FAIL, "why"), CaseResult(Status.SKIP, "why")
 

@@ -1,6 +1,6 @@
 """The integration branch beside the protected one, as git sees them."""
 
-from swarm.core import pulls
+from swarm.core.forge import pulls
 from swarm.core.state import State
 from swarm.core.task import Change
 from swarm.git import changes

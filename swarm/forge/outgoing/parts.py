@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import anyio
 
-from swarm.core import pulls
+from swarm.core.forge import pulls
 from swarm.core.scope import Scope
 from swarm.core.state import State
 from swarm.forge.connecting import connect

@@ -7,7 +7,7 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
-from swarm.core import pulls
+from swarm.core.forge import pulls
 from swarm.core.lifecycle import backoff
 from swarm.core.scope import Scope
 from swarm.core.state import Receipt, State

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from swarm.core import pull_text, pulls
 from swarm.core.errors import SwarmError
-from swarm.core.forge import Comment, Pull
-from swarm.core.pulls import Feedback
+from swarm.core.forge import pull_text, pulls
+from swarm.core.forge.pulls import Feedback
+from swarm.core.forge.terms import Comment, Pull
 from swarm.core.state import Member, OwnPull, Pass, State
 from swarm.core.task import Hold
 from swarm.core.text import listing

@@ -9,8 +9,8 @@ import anyio
 from swarm.core import prompts
 from swarm.core.agent import Outcome
 from swarm.core.config import RoleConfig
-from swarm.core.forge import Pull, quoted, visible
-from swarm.core.forge_records import ReviewRecord
+from swarm.core.forge.records import ReviewRecord
+from swarm.core.forge.terms import Pull, quoted, visible
 from swarm.core.job import Job, JobResult
 from swarm.core.task import Role, Spec, Task
 from swarm.core.text import one_line

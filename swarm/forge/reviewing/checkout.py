@@ -6,11 +6,12 @@ from dataclasses import replace
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.core import guards, reviews
+from swarm.core import guards
 from swarm.core.agent import Ending, Outcome
 from swarm.core.config import RoleConfig
 from swarm.core.errors import FAULTS
-from swarm.core.forge_records import GateResult
+from swarm.core.forge import reviews
+from swarm.core.forge.records import GateResult
 from swarm.core.job import SETUP, Job
 from swarm.core.task import Change, Spec, Task
 from swarm.core.text import gist, listing

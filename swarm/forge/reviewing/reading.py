@@ -11,13 +11,13 @@ import anyio
 from anyio.to_thread import run_sync
 from filelock import FileLock, Timeout
 
-from swarm.core import review_comments, reviews
 from swarm.core.config import RoleConfig
 from swarm.core.errors import SwarmError
-from swarm.core.forge import Comment, InlineComment, Pull, own_words, quoted, untouched_since
-from swarm.core.forge_config import ForgeConfig
-from swarm.core.forge_records import Finding, ReviewRecord
-from swarm.core.review_comments import Message
+from swarm.core.forge import review_comments, reviews
+from swarm.core.forge.config import ForgeConfig
+from swarm.core.forge.records import Finding, ReviewRecord
+from swarm.core.forge.review_comments import Message
+from swarm.core.forge.terms import Comment, InlineComment, Pull, own_words, quoted, untouched_since
 from swarm.core.state import State
 from swarm.forge.api import Forge
 from swarm.forge.connecting import remote_of

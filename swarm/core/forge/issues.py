@@ -9,8 +9,8 @@ from itertools import count
 from swarm.core import backlog, decisions, leases
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
-from swarm.core.forge import Comment, Issue, Labelling, command, own_words, untouched_since
-from swarm.core.forge_records import IssueRecord
+from swarm.core.forge.records import IssueRecord
+from swarm.core.forge.terms import Comment, Issue, Labelling, command, own_words, untouched_since
 from swarm.core.lifecycle import hold
 from swarm.core.state import State
 from swarm.core.task import Hold, Origin, Source, Spec, Stage, Task

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from swarm.core.forge import LONGEST_BODY, FailedCheck, InlineComment, Review, code
-from swarm.core.pulls import Feedback
+from swarm.core.forge.pulls import Feedback
+from swarm.core.forge.terms import LONGEST_BODY, FailedCheck, InlineComment, Review, code
 from swarm.core.state import Member, Pass, State
 from swarm.core.text import count, one_line, span
 

@@ -1,7 +1,7 @@
 """What swarm writes on an issue."""
 
 from swarm.core.config import Config
-from swarm.core.forge import code, quoted
+from swarm.core.forge.terms import code, quoted
 from swarm.core.standing import Status, standing
 from swarm.core.state import State
 from swarm.core.task import Hold, Task

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from swarm.core import budget, pauses
 from swarm.core.agent import Ending, Outcome, Report
 from swarm.core.config import Config, RoleConfig
-from swarm.core.forge_records import Answer, Finding, ReviewRecord
+from swarm.core.forge.records import Answer, Finding, ReviewRecord
 from swarm.core.lifecycle import SETBACK_CAPS, backoff
 from swarm.core.state import Lease, State, Trouble
 from swarm.core.task import Change, Hold, Role

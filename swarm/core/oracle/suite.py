@@ -11,7 +11,7 @@ from posixpath import normpath
 from swarm.core.config import CONFIG_FILE
 from swarm.core.errors import SwarmError
 from swarm.core.model import Command
-from swarm.core.oracle_config import OracleConfig
+from swarm.core.oracle.config import OracleConfig
 from swarm.core.patterns import matcher
 from swarm.core.text import digest, listing, one_line, shell_text
 

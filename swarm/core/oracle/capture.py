@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from swarm.core.oracle_outcome import KEPT, STDERR, STDOUT, Ending, Outcome
+from swarm.core.oracle.outcome import KEPT, STDERR, STDOUT, Ending, Outcome
 
 LONGEST_LINE = 1 << 16  # A longer one is normalized in pieces of this size.
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from swarm.core.forge import Comment, InlineComment, Remark, code, command, own_words, quoted
-from swarm.core.forge_records import ReviewRecord
+from swarm.core.forge.records import ReviewRecord
+from swarm.core.forge.terms import Comment, InlineComment, Remark, code, command, own_words, quoted
 from swarm.core.text import count
 
 _SKIP_THIS = re.compile(r"(?i)(?:/swarm\s+)?(?:please\s+)?skip(?:\s+(?:this|that|it)(?:\s+one)?)?\s*(?:$|[\n.,:;!(-])")

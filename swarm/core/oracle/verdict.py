@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from swarm.core.oracle_difference import SAME, Difference, first_difference, lines_of
-from swarm.core.oracle_outcome import KEPT, STDOUT, Ending, Outcome, Rules
-from swarm.core.oracle_signature import first_error, signature
+from swarm.core.oracle.difference import SAME, Difference, first_difference, lines_of
+from swarm.core.oracle.outcome import KEPT, STDOUT, Ending, Outcome, Rules
+from swarm.core.oracle.signature import first_error, signature
 from swarm.core.text import clip, one_line, printable
 
 _CRASHES = {

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from swarm.core.oracle import CaseResult, Results, Status, having
-from swarm.core.oracle_outcome import STDERR, STDOUT, Outcome
-from swarm.core.oracle_suite import File
+from swarm.core.oracle.outcome import STDERR, STDOUT, Outcome
+from swarm.core.oracle.suite import File
+from swarm.core.oracle.verdict import CaseResult, Results, Status, having
 from swarm.core.text import count, listing, one_line, printable
 
 MOST_LINES = 40

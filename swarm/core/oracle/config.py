@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from swarm.core.model import Command, Duration, Model, Patterns, Strings, argv, fraction
-from swarm.core.oracle_outcome import STDERR, Rules
+from swarm.core.oracle.outcome import STDERR, Rules
 
 
 def _listed(value: object) -> object:

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from swarm.core.oracle import CaseResult
-from swarm.core.oracle_outcome import Rules
+from swarm.core.oracle.outcome import Rules
+from swarm.core.oracle.verdict import CaseResult
 from swarm.core.task import Spec
 from swarm.core.text import listing, one_line
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from swarm.core.oracle_outcome import Ending, Outcome
-from swarm.core.oracle_signature import first_error
+from swarm.core.oracle.outcome import Ending, Outcome
+from swarm.core.oracle.signature import first_error
 from swarm.core.text import one_line
 
 _WIDTH = 120

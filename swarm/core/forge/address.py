@@ -6,7 +6,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from swarm.core.errors import SwarmError
-from swarm.core.forge_config import ForgeConfig
+from swarm.core.forge.config import ForgeConfig
 from swarm.core.text import one_line
 
 _SSH = re.compile(r"(?:(?:git\+)?ssh|git)://(?:[^@/]+@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/]+@)?([^:/]+):(?!//)/?(.+)")
