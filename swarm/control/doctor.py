@@ -81,6 +81,8 @@ def examine(repo: Repository, options: Options) -> Iterator[Finding]:
         yield _finding(role, partial(_agent, site, role, agent))
     if site.config.notify:
         yield _finding("notify", partial(_notify, site))
+    if site.config.forge:
+        yield _finding("forge", partial(_forge, site))
     if site.config.cluster:
         yield from anyio.run(_cluster, site)
         return
@@ -125,6 +127,16 @@ def _agent(site: Site, role: str, agent: RoleConfig) -> str:
         fix = "Try one task first, with `swarm up --max-tasks 1`."
         raise Notice(f"{text}; its version is {said}, and swarm was tested with {adapter.tested_version}", fix)
     return f"{text}; version {adapter.tested_version}"
+
+
+def _forge(site: Site) -> str:
+    from swarm.forge.connecting import connect
+
+    forge = connect(site.repo, site.config)
+    where = f"{forge.address.repo} on {forge.address.host}"
+    if forge.me and not forge.can_write(forge.me):
+        raise SwarmError(f"{forge.me} may not write to {where}", "Check forge.repo, or give that account write access.")
+    return f"{where}, as {forge.me or 'an app'}"
 
 
 def _notify(site: Site) -> str:

@@ -23,6 +23,7 @@ def rehearse(repo: Repository, options: Options) -> Iterator[str]:
     project = Project(repo, options.load(repo))
     site = options.site(repo, project.need_config(), project.ledger.read(), create=False)
     preflight.check_agents(site)
+    preflight.check_connections(site)
     state, config = project.picture(strict=True).state, site.config
     scope = options.scope(state)
     specs = {id: task.spec for id, task in state.tasks.items() if not task.finished and id in scope}

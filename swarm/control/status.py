@@ -22,6 +22,14 @@ class DaemonStatus:
 
 
 @dataclass(frozen=True)
+class ListedDaemon:
+    host: str
+    pid: int
+    workers: int
+    draining: bool
+
+
+@dataclass(frozen=True)
 class TargetStatus:
     branch: str
     commit: str | None
@@ -80,7 +88,7 @@ class Spend:
 class Overview:
     version: int
     daemon: DaemonStatus
-    daemons: list[Registration]
+    daemons: list[ListedDaemon]
     target: TargetStatus
     tasks: list[TaskStatus]
     workers: list[WorkerStatus]
@@ -148,7 +156,9 @@ def describe(
     return Overview(
         version=1,
         daemon=DaemonStatus(running, pid, "; ".join(filter(None, reasons)) or None),
-        daemons=[*(state.daemons.values() if pid else elsewhere)],
+        daemons=[
+            ListedDaemon(d.host, d.pid, d.workers, d.draining) for d in (state.daemons.values() if pid else elsewhere)
+        ],
         target=target,
         tasks=[task_status(state, state.tasks[id], limits, now) for id in sorted(state.tasks)],
         workers=[_worker(lease) for lease in sorted(state.locks.values(), key=lambda lease: (lease.owner, lease.slot))],
@@ -168,4 +178,7 @@ def overview(project: Project) -> Overview:
     picture, daemon, branch = project.picture(), project.daemon(), project.target.branch
     target = TargetStatus(branch, project.repo.tip(branch), pulls.own(picture.state, branch).url)
     pid = daemon.pid if daemon else None
-    return describe(picture.state, project.limits, pid, target, *picture.warnings, elsewhere=project.elsewhere())
+    warnings = picture.warnings
+    if (remote := project.repo.remote) and not target.commit and not project.ledger.outdated:
+        warnings += (f"{remote.name} has no branch {branch}: `git push {remote.name} {branch}`",)
+    return describe(picture.state, project.limits, pid, target, *warnings, elsewhere=project.elsewhere())

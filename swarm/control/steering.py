@@ -47,7 +47,7 @@ def _work_of(project: Project, id: str, number: int) -> Change:
 
 def scale(project: Project, workers: int) -> list[str]:
     if not project.attended():
-        raise SwarmError("no daemon is running", f"Start one: `swarm up -n {workers}`.")
+        raise SwarmError("no daemon is running", f"Start one: `swarm up -n {max(workers, 1)}`.")
     return project.decide(partial(roster.scale, workers=workers))
 
 

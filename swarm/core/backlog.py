@@ -63,7 +63,7 @@ def take_in(state: State, specs: Iterable[Spec], landed: Mapping[str, str], conf
         state.put(task)
         state.meta = state.meta.but(revision=state.meta.revision + 1, files=None)
     if added:
-        state.say(None, f"found {count(len(added), 'task')}", listing(added))
+        state.say(None, "found", listing(added), count(len(added), "task"))
 
 
 def _edited(old: Task, spec: Spec, config: Config | None, now: float) -> Task:

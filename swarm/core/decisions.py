@@ -133,7 +133,7 @@ def say(state: State, id: str, text: str, now: bool) -> None:
         leases.recall(state, task.id)
         task = task.but(stage=Stage.DO, hold=None, not_before=0, reason="")
     state.put(task)
-    state.say(task.id, "told, and restarts" if now else "told", text)
+    state.say(task.id, "restarted" if now else "told", text)
 
 
 def take_over(state: State, id: str) -> None:

@@ -150,7 +150,7 @@ def file(state: State, specs: Collection[Spec], oracle: OracleConfig) -> None:
     if not specs:
         return
     state.meta = state.meta.but(revision=state.meta.revision + 1)
-    state.say(None, f"the oracle filed {count(len(specs), 'task')}", listing(spec.id for spec in specs))
+    state.say(None, "the oracle filed", listing(spec.id for spec in specs), count(len(specs), "task"))
     for spec in specs:
         assert spec.failure
         task = Task(spec=spec)

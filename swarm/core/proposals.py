@@ -128,4 +128,4 @@ def filed(state: State, id: str) -> None:
     task = state.tasks[id]
     if task.accepted and not task.finished:
         state.put(finish(task, None))
-        state.say(id, f"filed {count(len(task.proposed), 'task')}", listing(task.proposed))
+        state.say(id, "filed", listing(task.proposed), count(len(task.proposed), "task"))

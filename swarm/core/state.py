@@ -203,9 +203,10 @@ class Event:
     task: str | None
     kind: str
     detail: str = ""
+    amount: str = ""  # Such as "4 tasks". It is no part of the kind, which scripts match.
 
     def __str__(self) -> str:
-        subject = " ".join(filter(None, (self.task, self.kind)))
+        subject = " ".join(filter(None, (self.task, self.kind, self.amount)))
         return one_line(f"{subject}: {self.detail}" if self.detail else subject, 400)
 
 
@@ -250,8 +251,8 @@ class State:
         tables: dict[str, Any] = {name: each.fork() for name, each in vars(self).items() if isinstance(each, Table)}
         return replace(self, **tables)
 
-    def say(self, task: str | None, kind: str, detail: str = "") -> None:
-        self.events += (Event(task, kind, detail),)
+    def say(self, task: str | None, kind: str, detail: str = "", amount: str = "") -> None:
+        self.events += (Event(task, kind, detail, amount),)
 
     def put(self, task: Task) -> None:
         self.tasks[task.id] = task

@@ -94,6 +94,7 @@ class Daemon:
         site.home.logs.mkdir(parents=True, exist_ok=True)
         recover(site, self.ledger, seat(self._repo.common_dir))
         preflight.check_agents(site)
+        preflight.check_connections(site)
         preflight.check_signing(site)
         self._housekeeper = Housekeeper(site, self._live_ledger, self._tell)
         self._intake = intake_for(TaskFolder(self._repo.root, self.config.repo.tasks), site.target)
@@ -168,7 +169,7 @@ class Daemon:
             loops.start_soon(lead.run)
             await self._oversee(lambda state: crew.settled(state) and self._may_leave(state, lead))
         unmet = (
-            loop.id
+            f"the goal {loop.id} is not met"
             for loop in ledger.state.meta.loops.values()
             if creates and loop.until and not loop.met and loop.id not in over
         )

@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import anyio
 
-from swarm.core.extras import need_extra
 from swarm.core.scope import Scope
 from swarm.core.state import Event
 from swarm.daemon.lead import Part
@@ -37,7 +36,6 @@ def landers(
     if site.config.lands == "push":
         found.append(MergeQueue(site, ledger, runs, scope, stop))
     else:
-        need_extra("forge", "[forge]")
         from swarm.forge.outgoing.parts import parts
 
         found += parts(site, ledger, runs, scope, stop)

@@ -24,6 +24,18 @@ def check_agents(site: Site) -> None:
         check_agent(site, role, agent)
 
 
+def check_connections(site: Site) -> None:
+    """What can be known of the forge and of notifications with nothing sent."""
+    if site.config.forge:
+        from swarm.forge.connecting import connect
+
+        connect(site.repo, site.config)
+    if site.config.notify:
+        from swarm.daemon.channels import channels
+
+        channels(site.config, site.repo.root, site.jobs_marker)
+
+
 def check_price(config: Config, where: str, agent: RoleConfig) -> None:
     unpriced = runtime(agent.runtime).prices_itself is False and not config.price(agent.runtime, agent.model)
     if unpriced and config.limits.in_dollars:

@@ -33,14 +33,14 @@ def _title(report: Report) -> str:
 
 
 def _facts(report: Report) -> Iterator[tuple[str, str]]:
-    cost, held = report.cost, report.held
+    cost, held, each = report.cost, report.held, report.cost.per_landed_usd
     yield "Landed", f"{count(len(report.landed), 'task')}, with {report.open} still open"
     stops = [what for what, why in (("a pause", report.paused), ("the queue", report.blocked)) if why]
     yield "Needs you", listing([*stops, *(task.id for task in held)]) or "nothing"
     spent = [
         f"{_dollars(None if cost.runs == cost.unpriced_runs > 0 else cost.usd)} in {count(cost.runs, 'run')}",
         f"{cost.unpriced_runs} of them unpriced" if 0 < cost.unpriced_runs < cost.runs else "",
-        f"{_dollars(cost.per_landed_usd)} per landed task" if cost.per_landed_usd is not None else "",
+        f"{'at least ' * bool(cost.unpriced_runs)}{_dollars(each)} per landed task" if each is not None else "",
     ]
     yield "Cost", ", ".join(filter(None, spent))
     if report.oracle:

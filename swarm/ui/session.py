@@ -28,7 +28,9 @@ def attend(repo: Repository, options: Options, advise: bool = True, about: str =
     final = overview(Project(repo, daemon.config, daemon.ledger))
     with suppress(OSError):  # The terminal may be gone.
         say(*reports.ending(final, progress.landed, time.monotonic() - began))
-        if advise:
+        if problems := [each for each in daemon.problems if each not in final.warnings]:
+            say(*(f"Left: {problem}" for problem in problems))
+        if advise and (final.unfinished or not daemon.problems):
             say(reports.next_step(final) or f"Next: `git log {final.target.branch}`, or `swarm audit`")
     if daemon.signal:
         return 128 + daemon.signal

@@ -72,3 +72,12 @@ def test_a_remote_that_names_no_forge_is_a_mistake(remote):
 def test_a_key_of_the_wrong_shape_is_refused(keys):
     with pytest.raises(ValidationError, match="should be"):
         ForgeConfig(**keys)
+
+
+def test_doctor_and_a_dry_run_find_a_missing_token_before_any_gate_runs(forge, repo):
+    forge.attach(repo, tables={"notify": {"command": "cat"}})
+    findings = {each["check"]: each for each in repo.json("doctor")["findings"]}
+    assert "as bot" in findings["forge"]["text"] and findings["notify"]["level"] == "ok"
+    del repo.env["FORGE_TOKEN"]
+    assert "Set FORGE_TOKEN" in repo.swarm("doctor", code=1) and "no token" in repo.swarm("up", "--dry-run", code=2)
+    assert "gating" not in repo.run(code=2)

@@ -99,7 +99,8 @@ def test_a_goal_runs_rounds_on_notes_until_it_is_met_or_capped(repo):
         and "2 steps" in repo.prompt("g-3")
     )
     repo.swarm("goal", "Never", "--until", "false", "--id", "n", "--max-rounds", "1")
-    assert "--max-rounds is reached" in repo.run(code=1) and repo.landed()[3:] == ["n-1"]
+    said = repo.run(code=1)
+    assert "--max-rounds is reached" in said and "the goal n is not met" in said and repo.landed()[3:] == ["n-1"]
 
 
 def test_a_campaign_plans_each_round_and_stops_when_one_lands_nothing(repo):
