@@ -53,4 +53,4 @@ def _first_runs(site: Site, state: State, task: Task) -> Iterator[str]:
         runs.append(Assignment(Slot(site, Use.REVIEWER, 0), task, Role.REVIEWER, reviewer, {}))
     for run in runs:
         yield f"{run.role}: {shell_text(run.equip(Job(commit='', base='', steps=(), log='')).steps[0].argv)}"
-    yield from ("", f"The first prompt, for {task.id}:", "", runs[0].prompt())
+    yield from ("", f"The first prompt, for {task.id}:", "", runs[0].prompt)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 
 from swarm.core import budget, pauses, roster
 from swarm.core.budget import Allowance
@@ -86,8 +86,9 @@ def next_run(
     offer = next(_offers(state, to_judge, config, now, waits), None)
     if draining and not offer:
         return Wait()
-    if not offer and (offers := list(islice(_offers(state, to_do, config, now, waits), _LOOKAHEAD))):
-        funded = _fund(state, _best(state, offers, in_flight), config, now, self_capping)
+    offers = islice(_offers(state, to_do, config, now, waits), _LOOKAHEAD)
+    if not offer and (first := next(offers, None)):
+        funded = _fund(state, _best(state, first, offers, in_flight), config, now, self_capping)
         if isinstance(funded, Offer):
             offer = funded
         else:
@@ -115,15 +116,16 @@ def _offers(state: State, tasks: Iterator[Task], config: Config, now: float, wai
                 break
 
 
-def _best(state: State, offers: Sequence[Offer], in_flight: Sequence[Task]) -> Offer:
-    assert offers[0].agent
-    troubled = (state.pool.pauses.get(name) for name in (MACHINE, pauses.agent_name(offers[0].agent)))
+def _best(state: State, first: Offer, rest: Iterator[Offer], in_flight: Sequence[Task]) -> Offer:
+    assert first.agent
+    offers = chain([first], rest)
+    troubled = (state.pool.pauses.get(name) for name in (MACHINE, pauses.agent_name(first.agent)))
     if any(pause and pause.probes is not None for pause in troubled):
         # A probe takes the least tried task, in case it is the others that make the agent crash.
         return min(offers, key=lambda offer: offer.task.doer_runs)
     taken = {pattern for task in in_flight for pattern in task.spec.paths}
-    equals = (offer for offer in offers if offer.task.spec.priority == offers[0].task.spec.priority)
-    return next((offer for offer in equals if not overlap(offer.task.spec.paths, taken)), offers[0])
+    equals = (offer for offer in offers if offer.task.spec.priority == first.task.spec.priority)
+    return next((offer for offer in equals if not overlap(offer.task.spec.paths, taken)), first)
 
 
 def _fund(state: State, offer: Offer, config: Config, now: float, self_capping: Collection[str]) -> Offer | Wait:

@@ -4,7 +4,7 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib.resources import files
 from string import Template
 
@@ -43,6 +43,7 @@ class Assignment:
     def read_only(self) -> bool:
         return not self.role.writes
 
+    @cached_property
     def prompt(self) -> str:
         own = self.slot.site.templates.get(self.agent.prompt_file or "", "")
         # One that does not show the task can only be meant as further instructions.
@@ -53,9 +54,7 @@ class Assignment:
     def equip(self, job: Job) -> Job:
         slot, task, adapter = self.slot, self.task, runtime(self.agent.runtime)
         confined = slot.site.sandbox is not None
-        request = Request(
-            self.agent, self.prompt(), self.read_only, slot.tree, slot.exchange, confined, self.budget_usd
-        )
+        request = Request(self.agent, self.prompt, self.read_only, slot.tree, slot.exchange, confined, self.budget_usd)
         launch = adapter.launch(replace(request, plans=self.role is Role.PLANNER))
         env = {
             "SWARM_TASK": task.id,
@@ -95,7 +94,7 @@ class Assignment:
         record = self.slot.site.home.logs / f"{job.log}.prompt"
         with suppress(OSError):  # It is only for `swarm export`.
             record.parent.mkdir(parents=True, exist_ok=True)
-            record.write_text(self.prompt(), errors="replace")
+            record.write_text(self.prompt, errors="replace")
         result = await self.slot.run(self.equip(job), reader, stop)
         outcome = Outcome(ending=Ending.FINISHED) if result.step == SETUP else reader.outcome(result.exit)
         outcome = with_report(outcome, result.outputs.get(REPORT_FILE), time.time())
