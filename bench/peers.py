@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -95,21 +96,25 @@ def mergetrain(place: Yard, pair: bool) -> Figures:
             return Figures(time.monotonic() - began, landed(place, origin), len(place.lines("gates")))
         with place.serving(tool, "daemon", "--interval", "1"):
             list(workers.map(work, IDS))
-            wait_for(lambda: landed(place, origin) == len(IDS), 180, 0.1)
+            wait_for(lambda: landed(place, origin) == len(IDS), 60, 0.1)
             return Figures(time.monotonic() - began, len(IDS), len(place.lines("gates")))
 
 
 def repeat(system: Callable[[Yard, bool], Figures], pair: bool, times: int) -> str:
     runs = []
     for _ in range(times):
-        with yard() as place:
+        with yard() as place, suppress(TimeoutError):
             runs.append(system(place, pair))
+    if not runs:
+        return "it did not finish"
+    stuck = f"; {times - len(runs)} of {times} did not finish" * (len(runs) < times)
 
     def spread(values: list[int]) -> str:
         return " to ".join(map(str, sorted({min(values), max(values)})))
 
     seconds = statistics.median(run.seconds for run in runs)
-    return f"{seconds:.1f} s; {spread([r.landed for r in runs])} land in {spread([r.gates for r in runs])} gate runs"
+    landings, gates = spread([run.landed for run in runs]), spread([run.gates for run in runs])
+    return f"{seconds:.1f} s; {landings} land in {gates} gate runs{stuck}"
 
 
 if __name__ == "__main__":
