@@ -38,6 +38,7 @@ class Crew:
         self._self_capping = {a.runtime for _, a in site.config.roles.agents() if runtime(a.runtime).caps_itself}
         self._claims: dict[str, Claim] = {}
         self._ranked: tuple[int, list[str]] = (-1, [])
+        self._left: tuple[object, list[str]] = (None, [])
         self._warm = {(slot.use, slot.number) for slot in Slot.existing(site)}
         self.shortage: str | None = None
 
@@ -102,13 +103,21 @@ class Crew:
         return Result(outcome, snapshot, launched=claim.slot.holds_work)
 
     def outlook(self, state: State, scope: Scope | None = None) -> Offer | Wait:
-        scope, (revision, order) = scope or self._scope, self._ranked
-        if revision != state.meta.revision:
-            order = graph.ranking({id: task.spec for id, task in state.tasks.items()})
-            self._ranked = state.meta.revision, order
+        scope, order = scope or self._scope, self._order(state)
         order = order if scope.chosen is None else [id for id in order if id in scope]
         config, now = self._config(state), time.time()
         return schedule.next_run(state, order, self._claims, config, now, self._self_capping, self._owner)
+
+    def _order(self, state: State) -> list[str]:
+        """Without what has landed, so that a claim costs no more late in a backlog."""
+        (revision, ranking), (known, left) = self._ranked, self._left
+        if revision != state.meta.revision:
+            ranking = graph.ranking({id: task.spec for id, task in state.tasks.items()})
+            self._ranked = state.meta.revision, ranking
+        if known != (key := (state.meta.revision, state.queue.green)):
+            left = [id for id in ranking if not state.tasks[id].commit]
+            self._left = key, left
+        return left
 
     def settled(self, state: State) -> bool:
         """Nothing runs, and nothing will without a person."""
