@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from swarm.control.status import Overview, TaskStatus
+from swarm.control.status import Overview, TargetStatus, TaskStatus
 from swarm.core.pauses import HALTED
 from swarm.core.standing import Status
 from swarm.core.state import Total
@@ -130,6 +130,13 @@ def next_step(overview: Overview) -> str | None:
     if not overview.tasks and not overview.loops:
         return 'Next: `swarm task add "TITLE"` or `swarm plan "IDEA"`, then `swarm up`. An oracle needs only `swarm up`'
     return "Next: `swarm up`" if overview.unfinished and not overview.daemon.running else None
+
+
+def way_to_see(target: TargetStatus, remote: str | None) -> str:
+    if target.pull_request:
+        return f"Next: read and merge {target.pull_request}"
+    log = f"git fetch {remote} && git log {remote}/{target.branch}" if remote else f"git log {target.branch}"
+    return f"Next: `{log}`, or `swarm audit`"
 
 
 def ending(overview: Overview, landed: set[str], seconds: float) -> Iterator[str]:

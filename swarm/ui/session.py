@@ -31,7 +31,7 @@ def attend(repo: Repository, options: Options, advise: bool = True, about: str =
         if problems := [each for each in daemon.problems if each not in final.warnings]:
             say(*(f"Left: {problem}" for problem in problems))
         if advise and (final.unfinished or not daemon.problems):
-            say(reports.next_step(final) or f"Next: `git log {final.target.branch}`, or `swarm audit`")
+            say(reports.next_step(final) or reports.way_to_see(final.target, daemon.config.remote))
     if daemon.signal:
         return 128 + daemon.signal
     return 1 if daemon.problems or any(task.id in daemon.scope for task in final.unfinished) else 0

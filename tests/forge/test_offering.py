@@ -30,8 +30,9 @@ def test_one_pull_request_lists_what_has_landed_and_the_next_only_what_is_new(fo
     attach(forge, repo, "pull_request", doer='echo "$SWARM_TASK" > shared.txt', reviewer=JUDGE)
     repo.add("a", text="## Acceptance\n- [ ] It works")
     repo.add("b", depends_on=["a"])
-    repo.run()
+    said = repo.run()
     [pull] = forge.pulls()
+    assert f"merge {pull['html_url']}" in said
     tip = forge.tip("swarm/main")
     assert all(part in pull["body"] for part in ("`a`", "`b`", "[x] `It works`: `Ran it`", "approved", tip))
     assert repo.status()["target"]["pull_request"] == pull["html_url"]
