@@ -45,13 +45,22 @@ def _merge(git: Git, ours: str, theirs: str) -> Merge:
     done = git.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
     if done.code not in (0, 1) or not done.out:
         raise GitError(f"git merge-tree failed: {done.err}")
-    tree, *paths = split(done.out)
+    tree, *conflicts = split(done.out)
     # Some conflicts, such as a folder that was split in two, belong to no file.
-    return Merge(tree, tuple(dict.fromkeys(paths)) or ("a renamed folder",) * done.code)
+    return Merge(tree, tuple(dict.fromkeys(conflicts)) or ("a renamed folder",) * done.code)
+
+
+def _diff(repo: Repository, *args: str) -> bytes:
+    # git would load the checkout's whole index, which in a large repository takes longer than the comparison.
+    return repo.git.but(GIT_INDEX_FILE=str(repo.common_dir / "no-such-index"))("diff-tree", *args)
+
+
+def paths(repo: Repository, old: str, new: str) -> list[str]:
+    return split(_diff(repo, "-r", "-z", "--name-only", old, new))
 
 
 def edits(repo: Repository, old: str, new: str) -> list[Edit]:
-    fields = iter(repo.git("diff-tree", "-r", "-z", "-M", "--raw", "--numstat", old, new).split(b"\0")[:-1])
+    fields = iter(_diff(repo, "-r", "-z", "-M", "--raw", "--numstat", old, new).split(b"\0")[:-1])
     blobs: dict[str, tuple[str | None, str | None]] = {}
     lines: dict[str, int] = {}
     for field in fields:
@@ -72,7 +81,7 @@ def edits(repo: Repository, old: str, new: str) -> list[Edit]:
 
 
 def patch(repo: Repository, change: Change) -> str:
-    return repo.git("diff-tree", "-p", "-M", "--no-ext-diff", change.base, change.commit).decode(errors="replace")
+    return _diff(repo, "-p", "-M", "--no-ext-diff", change.base, change.commit).decode(errors="replace")
 
 
 def link_targets(repo: Repository, commit: str, folders: Iterable[str], names: Collection[str]) -> list[str]:

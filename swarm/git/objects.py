@@ -3,7 +3,6 @@
 import hashlib
 import os
 import struct
-import tempfile
 import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +16,7 @@ from swarm.process.short import Conversation
 FILE, FOLDER, LINK, SUBMODULE = "100644", "40000", "120000", "160000"
 _PACK_TYPES = {"commit": 1, "tree": 2, "blob": 3}
 _MOST_LOOSE = 200
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 Entries = dict[str, tuple[str, str]]  # A tree: the mode and id of each name.
 
@@ -110,17 +110,24 @@ class Objects:
             self._store_loose(each)
 
     def _store_loose(self, new: Object) -> None:
-        path = self.folder / new.id[:2] / new.id[2:]
-        path.parent.mkdir(exist_ok=True)
-        # git's own prefix, so that `git gc` clears what a crash leaves.
-        descriptor, temporary = tempfile.mkstemp(prefix="tmp_obj_", dir=path.parent)
+        # Plain strings and descriptors: pathlib and tempfile would cost more than the writing does.
+        folder = f"{self.folder}/{new.id[:2]}"
+        temporary = (
+            f"{folder}/tmp_obj_{os.urandom(8).hex()}"  # git's own prefix, so `git gc` clears what a crash leaves.
+        )
+        try:
+            descriptor = os.open(temporary, _CREATE, 0o444)
+        except FileNotFoundError:
+            Path(folder).mkdir(exist_ok=True)
+            descriptor = os.open(temporary, _CREATE, 0o444)
         try:
             with os.fdopen(descriptor, "wb") as file:
-                file.write(zlib.compress(_header(new.kind, new.data) + new.data, 1))
+                # A tree is mostly hashes, which do not compress.
+                file.write(zlib.compress(_header(new.kind, new.data) + new.data, int(new.kind != "tree")))
                 file.flush()
                 os.fchmod(descriptor, 0o444)
                 os.fsync(descriptor)
-            Path(temporary).replace(path)
+            os.replace(temporary, f"{folder}/{new.id[2:]}")  # noqa: PTH105
         except OSError:
             Path(temporary).unlink(missing_ok=True)
             raise

@@ -2,12 +2,14 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from swarm.core.errors import SwarmError
 from swarm.core.text import digest
+from swarm.git import changes
 from swarm.git.command import Git, join, settings, split
 from swarm.git.objects import FILE, SUBMODULE
 from swarm.git.repository import Repository
@@ -17,6 +19,9 @@ _PLAIN = settings(
     *("core.ignoreStat=false", "core.logAllRefUpdates=false", "core.safecrlf=false", "core.bare=false"),
 )
 _ADMINISTRATION = threading.Lock()  # git's own is not safe against itself.
+LARGE_INDEX = 500_000  # Bytes, or about 5,000 files. Below that, looking at all of them is as quick as a shortcut.
+MOST_RESTORED = 100  # git matches each named path against each file.
+TRUSTED_S = 30  # A slot that stands idle for longer may have had a visitor.
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,11 @@ class Worktree:
         self.repo, self.folder, self.git_dir = repo, folder, git_dir
         self.index = git_dir / "index"
         self.git = _aimed(git, git_dir, folder, self.index)
+        self._seen: tuple[str, float] | None = None  # The tree that a snapshot found all files to match, and when.
+
+    def disturb(self) -> None:
+        """Call this before anything else writes to the files."""
+        self._seen = None
 
     def unlock(self) -> None:
         """Only this slot's jobs use its git dir, one at a time, so any lock there is one that a kill left."""
@@ -76,13 +86,29 @@ class Worktree:
     def reset(self, commit: str, keep: Sequence[str] | None) -> list[Checkout]:
         """Ignored files stay if `keep` is None, and otherwise only those that it matches."""
         self.unlock()
-        self.git("reset", "--quiet", "--hard", commit)
         top = Checkout(self.git, self.repo.common_dir, self.index, commit)
+        seen, self._seen = self._seen, None
+        if keep is None and seen and time.monotonic() - seen[1] < TRUSTED_S and self._advance(seen[0], commit):
+            return [top]
+        self.git("reset", "--quiet", "--hard", commit)
         found = [top, *(self._submodules(top, self.repo.root) if self.has(commit, ".gitmodules") else ())]
         ignored = () if keep is None else ("-x", *(f"--exclude={pattern}" for pattern in keep))
         for checkout in found:
             checkout.git("clean", "-ffdq", *ignored)
         return found
+
+    def _advance(self, tree: str, commit: str) -> bool:
+        """Writes only the files in which `commit` differs, and looks at no other. False if that will not do."""
+        if self.index.stat().st_size < LARGE_INDEX or self.has(commit, ".gitmodules"):
+            return False
+        paths = changes.paths(self.repo, tree, commit)
+        # Such as .gitignore and .gitattributes, which bear on other files.
+        if len(paths) > MOST_RESTORED or any(Path(path).name.startswith(".git") for path in paths):
+            return False
+        if paths:
+            self.restore(commit, paths, "--staged", "--worktree")
+        self.git("update-ref", "--no-deref", "HEAD", commit)
+        return True
 
     def has(self, commit: str, path: str) -> bool:
         return self.repo.objects.size(f"{commit}:{path}") is not None
@@ -116,9 +142,9 @@ class Worktree:
         """Makes the files and the index those of `tree`. HEAD stays."""
         self.git("read-tree", "--reset", "-u", tree)
 
-    def restore(self, commit: str, paths: Sequence[str]) -> None:
-        """Makes these files as they are in `commit`, which may mean gone. The index stays."""
-        asked = ("restore", f"--source={commit}", "--pathspec-from-file=-", "--pathspec-file-nul")
+    def restore(self, commit: str, paths: Sequence[str], *options: str) -> None:
+        """Makes these files as they are in `commit`, which may mean gone. By default the index stays."""
+        asked = ("restore", *options, f"--source={commit}", "--pathspec-from-file=-", "--pathspec-file-nul")
         self.git.but("--literal-pathspecs")(*asked, stdin=join(paths))
 
     def differences(self) -> tuple[list[str], list[str]]:
@@ -145,6 +171,7 @@ class Worktree:
             empty = self.repo.objects.make("blob", b"").id
             self.git("update-index", "-z", "--index-info", stdin=join(f"{FILE} {empty}\t{path}" for path in nested))
             changed, new = self.differences()
+        differing = {*changed, *new}
         changed = [path for path in changed if not left_out(path, True)]
         new = [path for path in (*new, *forced) if not left_out(path, False)]
         # A submodule keeps its commit: one that was made in the slot would exist nowhere else.
@@ -153,7 +180,13 @@ class Worktree:
             self.git("update-index", "-z", "--force-remove", "--stdin", stdin=join(gone))
         if files := [path for path in (*changed, *new) if self._is_file(path)]:
             self.git("update-index", "-z", "--add", "--replace", "--stdin", stdin=join(files))
-        return self.git.text("write-tree")
+        tree = self.git.text("write-tree")
+        if not placeholders and differing <= {
+            *files,
+            *(path for path in gone if not os.path.lexists(self.folder / path)),
+        }:
+            self._seen = tree, time.monotonic()
+        return tree
 
     def _is_file(self, path: str) -> bool:
         full = self.folder / path

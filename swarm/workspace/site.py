@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from swarm.core import proposals
@@ -14,6 +14,7 @@ from swarm.core.job import Step
 from swarm.core.text import shell_text
 from swarm.git.repository import Repository
 from swarm.git.target import Target
+from swarm.git.worktree import Worktree
 from swarm.process.family import MARKER, sweep
 from swarm.process.memory import available_memory
 from swarm.process.sandbox import Sandbox, why_unavailable
@@ -56,6 +57,7 @@ class Site:
         self._git_marker = f"{home.root}:git"
         # For commands that write to a working tree, which the next daemon must wait for.
         self.git = repo.git.but(**{MARKER: self._git_marker})
+        self.worktree = cache(partial(Worktree, repo, self.git))  # Each remembers what it last saw.
         self.unconfined = 'sandbox.mode is "off"' if config.sandbox.mode == "off" else why_unavailable()
         if self.unconfined and config.sandbox.mode == "bwrap":
             raise SwarmError(

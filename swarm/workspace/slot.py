@@ -150,6 +150,7 @@ class Slot:
     async def _tear_down(self, job: Job) -> None:
         workers = self.site.config.workers
         if workers.teardown:
+            self._worktree().disturb()
             step = Step(
                 name="workers.teardown", argv=argv(workers.teardown), timeout=workers.setup_timeout, online=True
             )
@@ -183,11 +184,12 @@ class Slot:
         )
 
     def _worktree(self) -> Worktree:
-        return Worktree(self.site.repo, self.site.git, self.tree, self._link.resolve())
+        return self.site.worktree(self.tree, self._link.resolve())
 
     def _create(self) -> None:
         files.renew(self.folder)
         self._link.symlink_to(worktree.register(self.site.repo, self.tree))
+        self._worktree().disturb()
 
     def _reset(self, job: Job) -> None:
         if self.holds_work:
