@@ -12,7 +12,7 @@ from swarm.core.state import State
 from swarm.core.task import Proposal, Run, Spec, Task, Verdict
 
 
-@dataclass(frozen=True)
+@dataclass
 class History(TaskStatus):
     spec: Spec
     base: str | None  # Of the saved work.

@@ -36,7 +36,7 @@ class TargetStatus:
     pull_request: str | None = None  # Its address, for an integration branch.
 
 
-@dataclass(frozen=True)
+@dataclass  # Not frozen, which would make each of thousands three times as slow to build.
 class TaskStatus:
     id: str
     title: str
@@ -99,7 +99,8 @@ class Overview:
 
     @property
     def unfinished(self) -> list[TaskStatus]:
-        return [task for task in self.tasks if task.state not in (Status.DONE, Status.CANCELLED)]
+        over = (Status.DONE, Status.CANCELLED)
+        return [task for task in self.tasks if task.state not in over]
 
 
 def task_status(state: State, task: Task, limits: LimitsConfig, now: float) -> TaskStatus:

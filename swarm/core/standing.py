@@ -1,7 +1,7 @@
 """Where a task stands, and why, in the words that people and scripts see."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from swarm.core import budget
 from swarm.core.config import LimitsConfig
@@ -22,8 +22,7 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     status: Status
     reason: str = ""
     hold: Hold | None = None

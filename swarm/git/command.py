@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from swarm.core.errors import SwarmError
 from swarm.process import short
@@ -64,3 +66,6 @@ class Git:
 
     def converse(self, *args: str) -> short.Conversation:
         return short.Conversation(self._argv(args), self.cwd, self.env)
+
+    def stream(self, *args: str, stdin: bytes) -> AbstractContextManager[IO[bytes]]:
+        return short.stream(self._argv(args), self.cwd, self.env, stdin)

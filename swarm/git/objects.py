@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import re
 import struct
 import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from swarm.git.command import Git, GitError
 from swarm.process.short import Conversation
@@ -21,20 +22,14 @@ _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 Entries = dict[str, tuple[str, str]]  # A tree: the mode and id of each name.
 
 
-@dataclass(frozen=True)
-class Object:
+class Object(NamedTuple):
     id: str
     kind: str
     data: bytes
 
     def entries(self) -> Entries:
-        found, at, width = {}, 0, len(self.id) // 2
-        while at < len(self.data):
-            end = self.data.index(b"\0", at)
-            mode, _, name = self.data[at:end].partition(b" ")
-            at = end + 1 + width
-            found[os.fsdecode(name)] = (mode.decode(), self.data[end + 1 : at].hex())
-        return found
+        entry = re.compile(rb"(\d+) ([^\0]+)\0(.{%d})" % (len(self.id) // 2), re.DOTALL)
+        return {os.fsdecode(name): (mode.decode(), id.hex()) for mode, name, id in entry.findall(self.data)}
 
 
 @lru_cache(maxsize=4096)
@@ -89,14 +84,14 @@ class Objects:
         if len(ids) < _MOST_LOOSE:
             yield from map(self.need, ids)
             return
-        output, at = self._git("cat-file", "--batch", "--buffer", stdin="\n".join(ids).encode()), 0
-        for id in ids:
-            start = output.index(b"\n", at) + 1
-            header = output[at:start].split()
-            if len(header) != 3:
-                raise GitError(f"the repository has no object {id}", "Check the repository with `git fsck`.")
-            at = start + int(header[2]) + 1
-            yield Object(id, header[1].decode(), output[start : at - 1])
+        # git looks each one up while the caller works on those before it.
+        with self._git.stream("cat-file", "--batch", "--buffer", stdin="\n".join(ids).encode()) as output:
+            for id in ids:
+                header = output.readline().split()
+                data = output.read(int(header[2]) + 1) if len(header) == 3 else b""
+                if not data or len(data) <= int(header[2]):
+                    raise GitError(f"git cannot read the object {id}", "Check the repository with `git fsck`.")
+                yield Object(id, header[1].decode(), data[:-1])
 
     def make(self, kind: str, data: bytes) -> Object:
         return Object(hashlib.new(self.algorithm, _header(kind, data) + data).hexdigest(), kind, data)

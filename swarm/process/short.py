@@ -6,8 +6,9 @@ Each gets its own session, so that Ctrl-C at the terminal cannot cut one off hal
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -46,6 +47,25 @@ def run(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes = b
             _end(process)
             return Completed(-signal.SIGTERM, b"", f"timed out after {span(timeout)}")
     return Completed(process.returncode, out, printable(err.decode(errors="replace")).strip())
+
+
+@contextmanager
+def stream(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes) -> Iterator[IO[bytes]]:
+    """The output, as it comes. The reader must know from it whether the command failed."""
+    requests, feed = os.pipe()
+
+    def send() -> None:
+        with suppress(BrokenPipeError), os.fdopen(feed, "wb") as pipe:
+            pipe.write(stdin)
+
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        process = _start(argv, cwd, env, requests)
+    finally:
+        os.close(requests)
+    with process:
+        assert process.stdout
+        yield process.stdout
 
 
 class Conversation:
