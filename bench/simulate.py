@@ -4,19 +4,20 @@ Each worker hands in a change every 20 minutes on average. A change is bad with 
 run that includes it. All policies see the same changes, gates do not flake, and so nobody reruns one.
 """
 
-import heapq
 import itertools
 import random
 import statistics
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from swarm.core.config import GateConfig
-from swarm.core.queue import Blame, Evidence, Gate, Land, Link, Suspect, View, gather_until, next_move
+from swarm.core.evidence import Evidence, Link
+from swarm.core.queue import Blame, Gate, Land, Suspect, View, gather_until, held, next_move
+from swarm.core.screening import Screen
 
 AGENT, BATCH, ROUNDS = 20 * 60, 32, 1000
 WORKERS, GATES, RISKS, SLOTS = (16, 128, 1000), (60, 600, 1800), (0, 0.02, 0.05, 0.1, 0.2, 0.4), (1, 2, 4, 16)
@@ -101,59 +102,92 @@ def window(world: World) -> None:
             world.land([change])
 
 
-def swarm(world: World) -> None:
-    setting, evidence = world.setting, Evidence()
-    config = GateConfig(parallel=setting.slots, batch=BATCH, retries=0)
-    base, stack, suspects, changes = "base", list[Link](), list[Link](), dict[str, Change]()
-    red, running, ends = {"base": False}, dict[str, float](), list[tuple[float, str]]()
-    evidence.add(base, True, 0, 0)
-    names = map(str, itertools.count())
-    while world.now < world.end:
-        while world.queue and len(stack) < BATCH * setting.slots:
-            change, parent = world.queue.popleft(), stack[-1].commit if stack else base
-            stack.append(Link(change.id, next(names), parent))
-            changes[change.id], red[stack[-1].commit] = change, red[parent] or change.bad
-        covered = max((i for i, link in enumerate(stack, 1) if link.commit in running), default=0)
-        arrivals = [changes[link.task].at for link in stack[covered:]]
-        gather = gather_until(arrivals, setting.workers, setting.gate, BATCH, busy=covered > 0)
-        view = View(base, stack, suspects, running, gather > world.now, waiting=len(stack) + len(world.queue))
-        match next_move(view, evidence, config):
+class Swarm:
+    """Makes each move as the merge queue does."""
+
+    def __init__(self, world: World) -> None:
+        self.world, self.evidence, self.screen = world, Evidence(), Screen()
+        self.gate = GateConfig(parallel=world.setting.slots, batch=BATCH, retries=0)
+        self.base, self.stack, self.suspects = "base", list[Link](), list[Link]()
+        self.line: dict[str, Change] = {}
+        self.red, self.ends = {"base": False}, dict[str, float]()
+        self._names = map(str, itertools.count())
+        self.evidence.add(self.base, True, 0, 0)
+        while world.now < world.end:
+            self.step()
+
+    def build(self, tasks: Sequence[str], old: Sequence[Link] = ()) -> list[Link]:
+        links, top = list[Link](), self.base
+        for task, link in itertools.zip_longest(tasks, old[: len(tasks)]):
+            same = link and link.task == task and link.parent == top
+            links.append(link if same else Link(task, next(self._names), top))
+            self.red[links[-1].commit], top = self.red[top] or self.line[task].bad, links[-1].commit
+        return links
+
+    def view(self) -> tuple[View, float]:
+        world, screen, depth = self.world, self.screen, BATCH * self.gate.parallel
+        while world.queue and len(self.line) < 2 * depth + BATCH:
+            change = world.queue.popleft()
+            self.line[change.id] = change
+        for link in screen.conclude(self.evidence, self.ends, world.now):
+            self.suspect(link)
+        stack = [link for link in self.stack if link.task in self.line]
+        line = [*dict.fromkeys(link.task for link in stack) | self.line]
+        lineup = screen.line_up(line, held(self.base, stack, self.ends, self.evidence), (), self.evidence, self.gate)
+        self.stack = self.build(lineup.stack[:depth], stack)
+        view = View(self.base, self.stack, self.suspects, self.ends, trials=screen.trials, lineup=lineup)
+        until = gather_until(view, self.evidence, self.arrived, True, world.setting.gate, BATCH)
+        return replace(view, gathering=until > world.now), until
+
+    def arrived(self, task: str) -> float:
+        return self.screen.passed.get(task, self.line[task].at)
+
+    def suspect(self, link: Link) -> None:
+        self.suspects.append(link)
+        del self.line[link.task]
+
+    def start(self, commit: str) -> None:
+        self.ends[commit] = self.world.now + self.world.setting.gate
+        self.world.runs += 1
+
+    def step(self) -> None:
+        world, (view, until) = self.world, self.view()
+        match next_move(view, self.evidence, self.gate):
             case Land(links):
-                world.land([changes.pop(link.task) for link in links])
-                base, stack = links[-1].commit, stack[len(links) :]
+                world.land([self.line.pop(link.task) for link in links])
+                self.base = links[-1].commit
+                self.screen.forget({link.task for link in links})
                 for _ in links:
-                    evidence.count(bad=False)
+                    self.evidence.count(bad=False)
             case Suspect(link):
-                suspects.append(link)
-                world.queue.extendleft(changes[behind.task] for behind in reversed(stack[1:]))
-                stack = []
+                self.suspect(link)
             case Blame(link):
-                suspects.remove(link)
-                evidence.count(bad=True)
-            case Gate(start, cancel):
+                self.suspects.remove(link)
+                self.evidence.count(bad=True)
+            case Gate(start, cancel, trials):
                 for commit in cancel:
-                    del running[commit]
+                    del self.ends[commit]
+                for links in map(self.build, trials):
+                    self.screen.trials[links[-1].commit] = links
+                    self.start(links[-1].commit)
                 for commit in start:
-                    running[commit] = world.now
-                    heapq.heappush(ends, (world.now + setting.gate, commit))
-                world.runs += len(start)
-                world.checks += len(set(start) - {link.commit for link in stack})
-                idle = len(running) < setting.slots and len(stack) < BATCH * setting.slots
-                wakes = [*(end for end, _ in ends[:1]), *[world.next_arrival] * idle, *[gather] * view.gathering]
-                world.advance(min(wakes))
-                while ends and ends[0][0] <= world.now:
-                    end, commit = heapq.heappop(ends)
-                    if running.get(commit, end) + setting.gate == end:
-                        evidence.add(commit, not red[commit], running.pop(commit), end)
+                    self.start(commit)
+                world.checks += len(set(start) - {link.commit for link in self.stack})
+                idle = len(self.ends) < self.gate.parallel and not world.queue
+                world.advance(min((*self.ends.values(), *[world.next_arrival] * idle, *[until] * view.gathering)))
+                for commit in [commit for commit, end in self.ends.items() if end <= world.now]:
+                    self.evidence.add(
+                        commit, not self.red[commit], self.ends.pop(commit) - world.setting.gate, world.now
+                    )
             case move:
                 raise AssertionError(f"{move} cannot happen with a steady gate")
 
 
-POLICIES: dict[str, Callable[[World], None]] = {
+POLICIES: dict[str, Callable[[World], object]] = {
     "serial": lambda world: bisecting(world, 1),
     "batch and bisect": lambda world: bisecting(world, BATCH),
     "window": window,
-    "swarm": swarm,
+    "swarm": Swarm,
 }
 
 

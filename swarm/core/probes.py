@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
-# The share of a round that a run must save. It falls as the queue grows, since then many changes gain from it.
-WORTH_A_RUN = 0.3
+from swarm.core.evidence import MOST_RISK
+
 WORTH_AT_LEAST = 0.002
 RUN_COST = 0.05  # In rounds.
+CAUTION = 1.15  # The risk is only an estimate, and near 40% too low a one buys batches that do not pay.
 
 
 @lru_cache(maxsize=4096)
@@ -53,7 +54,7 @@ class Line:
 
     @cached_property
     def _good(self) -> float:
-        return 1 - float(f"{self.risk:.1e}")  # Rounded, for the caches' sake.
+        return 1 - float(f"{min(self.risk * CAUTION, MOST_RISK):.1e}")  # Rounded, for the caches' sake.
 
     @cached_property
     def _passes(self) -> list[float]:
@@ -85,9 +86,17 @@ class Line:
         saves = (each for low, high in stretches for each in self._cuts(low or 0, high).items())
         return max(((round(rounds, 9), cut) for cut, rounds in saves), default=(0, 0))
 
+    def _worth(self, covered: int) -> float:
+        """The share of a round that a further run must save. `make simulate` chose the numbers.
+
+        It is less where slots are plentiful, and more where the run is likely to be wasted. It falls as the queue
+        grows, since then many changes gain from it.
+        """
+        backlog = (self.waiting - covered) / min(1 / self.risk, self.batch)  # In rounds.
+        return max((0.6 / self.slots + 3 * self.risk) / (1 + (backlog / 2) ** 2), WORTH_AT_LEAST)
+
     def choose(self, running: Collection[int], free: int) -> list[int]:
-        backlog = (self.waiting - max(running, default=0)) / min(1 / self.risk, self.batch)  # In rounds.
-        worth, chosen = max(WORTH_A_RUN / (1 + backlog**2), WORTH_AT_LEAST), list[int]()
+        worth, chosen = self._worth(max(running, default=0)), list[int]()
         while len(chosen) < free:
             saved, cut = self._best((*running, *chosen))
             if not cut or ((running or chosen) and saved < worth):

@@ -9,9 +9,9 @@ import anyio
 from anyio.to_thread import run_sync
 
 from swarm.core.errors import SwarmError
+from swarm.core.evidence import Link
 from swarm.core.job import Job, Step, Stop
 from swarm.core.model import argv
-from swarm.core.queue import Link
 from swarm.core.state import GateRun, Pass
 from swarm.core.task import Role, Run, Task
 from swarm.core.text import digest

@@ -7,10 +7,10 @@ import anyio
 from anyio.to_thread import run_sync
 
 from swarm.core.errors import SwarmError
+from swarm.core.evidence import Link
 from swarm.core.job import Job, JobResult, Step, Stop
 from swarm.core.metrics import Metric, reading
 from swarm.core.model import argv
-from swarm.core.queue import Link
 from swarm.core.text import last_line
 from swarm.workspace.site import Site
 from swarm.workspace.slot import STOPPED, Slot

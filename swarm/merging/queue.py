@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -11,16 +12,19 @@ from anyio.to_thread import run_sync
 
 from swarm.core import landing
 from swarm.core.errors import FAULTS
+from swarm.core.evidence import Link
 from swarm.core.lifecycle import backoff
-from swarm.core.queue import Blame, Clear, Gate, Land, Link, Park, Suspect, View, gather_until, next_move
+from swarm.core.queue import Blame, Clear, Gate, Land, Park, Suspect, gather_until, next_move
 from swarm.core.scope import Scope
+from swarm.core.screening import Group
 from swarm.core.state import State
 from swarm.core.task import Stage, Task
 from swarm.core.text import gist, listing
 from swarm.ledger.live import LiveLedger
+from swarm.merging.line import WaitingLine
 from swarm.merging.mover import Look, carry_out, land
 from swarm.merging.runs import GateRuns
-from swarm.merging.stack import Stack, Stacker
+from swarm.merging.stack import Stack
 from swarm.workspace.site import Site
 
 POLL = 1.0  # For what only the user can change: the target's tip, and the files of their checkout.
@@ -30,15 +34,7 @@ PATIENCE = 4  # Failures in a row, before `--until-done` stops waiting for the m
 class MergeQueue:
     def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> None:
         self._site, self._ledger, self._runs, self._stop = site, ledger, runs, stop
-        self._scope, self._stacker = scope, Stacker(site, stop)
-        self._depth = site.config.gate.batch * site.config.gate.parallel
-        self._base = ""
-        self._tasks: dict[str, Task] = {}  # Those that wait to land, as last seen.
-        self._arrivals: dict[str, float] = {}
-        self._stacked: list[Link] = []
-        self._suspects: dict[str, Link] = {}
-        self._parked: dict[str, str] = {}  # The red base that each did not mend.
-        self._blocked: dict[str, set[str]] = {}  # The user's uncommitted paths that each would overwrite.
+        self._scope, self._line = scope, WaitingLine(site, runs, stop)
         self._problem: str | None = None
         self._troubles = 0
         self._retry_at = 0.0
@@ -50,12 +46,12 @@ class MergeQueue:
         waiting = _waiting(state, self._scope)
         if self._is_stuck():
             return True
-        if state.queue.intent or any(not self._is_current(task) for task in waiting.values()):
+        if state.queue.intent or any(not self._line.has(task) for task in waiting.values()):
             return False
-        base = self._runs.evidence.records.get(self._base)
+        base = self._runs.evidence.records.get(self._line.base)
         red = state.queue.problem and base and not base.green  # A landing clears the problem before the base is read.
         hopeless = red and self._probes >= PATIENCE and not self._runs.running
-        return all(id in self._blocked or (hopeless and id in self._parked) for id in waiting)
+        return all(id in self._line.blocked or (hopeless and id in self._line.parked) for id in waiting)
 
     def _is_stuck(self) -> bool:
         return self._troubles >= PATIENCE and time.time() < self._retry_at
@@ -70,91 +66,55 @@ class MergeQueue:
                     if self._stop.is_set():
                         break
                     again_at = await self._trouble(f"a fault of the machine's: {gist(str(fault))}")
-                with anyio.move_on_after(min(again_at - time.time(), POLL if self._tasks else math.inf)):
+                with anyio.move_on_after(min(again_at - time.time(), POLL if self._line.tasks else math.inf)):
                     await changed.wait()
             self._runs.cancel(self._runs.running)
         await self._publish({})
 
     async def _step(self, group: TaskGroup) -> float:
         """Makes one move. Returns when to look again, if nothing changes before."""
+        line, runs, gate = self._line, self._runs, self._site.config.gate
         self._follow(self._ledger.state)
         if fault := self._runs.fault:
             self._runs.fault = None
             raise fault
-        if self._problem and time.time() < self._retry_at and self._tasks:
+        if self._problem and time.time() < self._retry_at and self._line.tasks:
             return self._retry_at
         if self._ledger.state.queue.intent:
             await carry_out(self._site, self._ledger)
             return 0
-        stack = await self._restack() if self._tasks else Stack()
-        if stack.misfits:
-            await self._ledger.update(partial(self._return_misfits, stack))
+        if line.tasks:
+            await line.restack()
+        if line.stack.misfits:
+            await self._ledger.update(partial(self._return_misfits, line.stack))
             return 0
-        gather = self._gather_until()
-        probe = bool(self._parked) and time.time() >= self._probe_at
-        view = View(
-            self._base,
-            stack.links,
-            [*self._suspects.values()],
-            [*self._runs.running],
-            gather > time.time(),
-            probe,
-            len(self._tasks),
+        self._probes = self._probes if line.parked else 0
+        probe, view = bool(line.parked) and time.time() >= self._probe_at, line.view()
+        gather = gather_until(
+            view, runs.evidence, line.arrived, bool(self._ledger.state.locks), runs.seconds, gate.batch
         )
-        match next_move(view, self._runs.evidence, self._site.config.gate):
+        view = replace(view, gathering=gather > time.time(), probe_base=probe)
+        match next_move(view, runs.evidence, gate):
             case Land(links):
                 return await self._land(links)
             case Suspect(link):
-                self._suspects[link.task] = link
+                self._line.suspects[link.task] = link
             case Clear(link) | Blame(link) | Park(link) as move:
                 await self._sentence(link, move)
-            case Gate(start, cancel):
+            case Gate(start, cancel, trials):
                 self._runs.cancel(cancel)
                 for commit in start:
                     self._start(group, commit, probe)
-                await self._publish(stack.waits)
+                for ids in trials:
+                    await self._try(group, ids)
+                await self._publish(line.stack.waits)
                 return gather if view.gathering else math.inf
         return 0
 
-    def _is_current(self, task: Task) -> bool:
-        return task.id in self._tasks and self._tasks[task.id].identity == task.identity
-
     def _follow(self, state: State) -> None:
-        waiting = _waiting(state, self._scope)
-        same = {id for id, task in waiting.items() if self._is_current(task)}
-        self._tasks = waiting
-        # By this clock, since another daemon's may have dated a change in the future.
-        self._arrivals = {
-            id: self._arrivals[id] if id in same else min(task.queued_at, time.time()) for id, task in waiting.items()
-        }
-        for table in (self._suspects, self._parked, self._blocked):
-            for id in table.keys() - same:
-                del table[id]
-        self._stacker.retain(waiting)
-        if not waiting:
-            self._stacked, self._problem, self._troubles, self._probes = [], None, 0, 0
-
-    async def _restack(self) -> Stack:
-        base = await run_sync(self._site.target.tip)
-        if base != self._base:
-            held = (
-                commit for link in (*self._stacked, *self._suspects.values()) for commit in (link.commit, link.parent)
-            )
-            self._runs.retain({base, *held})
-        self._base = base
-        if self._parked and (set(self._parked.values()) != {base} or self._runs.evidence.records[base].green):
-            self._parked, self._probes = {}, 0
-        if self._blocked:
-            left = await run_sync(self._site.target.obstacles, set().union(*self._blocked.values()))
-            self._blocked = {id: paths & left for id, paths in self._blocked.items() if paths & left}
-        # Those on the stack keep their places, so that runs under way stay useful.
-        places = {link.task: place for place, link in enumerate(self._stacked)}
-        aside = self._suspects.keys() | self._parked.keys() | self._blocked.keys()
-        line = [task for id, task in self._tasks.items() if id not in aside]
-        line.sort(key=lambda task: (places.get(task.id, math.inf), task.queued_at))
-        stack = await run_sync(self._stacker.build, base, line, self._depth)
-        self._stacked = stack.links
-        return stack
+        self._line.follow(_waiting(state, self._scope))
+        if not self._line.tasks:
+            self._problem, self._troubles = None, 0
 
     def _return_misfits(self, stack: Stack, state: State) -> None:
         config, now = self._site.config, time.time()
@@ -166,65 +126,68 @@ class MergeQueue:
             else:
                 landing.await_approval(state, task, fit.unapproved)
 
-    def _gather_until(self) -> float:
-        covered = max((i for i, link in enumerate(self._stacked, 1) if link.commit in self._runs.running), default=0)
-        arrivals = [self._arrivals[link.task] for link in self._stacked[covered:]]
-        return gather_until(
-            arrivals, len(self._ledger.state.locks), self._runs.seconds, self._site.config.gate.batch, covered > 0
-        )
-
     def _start(self, group: TaskGroup, commit: str, probe: bool) -> None:
-        commits = [link.commit for link in self._stacked]
-        links = [link for link in self._suspects.values() if link.commit == commit]
+        commits = [link.commit for link in self._line.stack.links]
+        links = [link for link in self._line.suspects.values() if link.commit == commit]
         if commit in commits:
-            links = self._stacked[: commits.index(commit) + 1]
-        elif probe and commit == self._base:
+            links = self._line.stack.links[: commits.index(commit) + 1]
+        elif probe and commit == self._line.base:
             self._back_off()
         self._runs.start(
-            group, commit, links[0].parent if links else commit, [self._tasks[link.task] for link in links]
+            group, commit, links[0].parent if links else commit, [self._line.tasks[link.task] for link in links]
         )
 
+    async def _try(self, group: TaskGroup, ids: Group) -> None:
+        line, trial = self._line, await self._line.build(ids)
+        if trial.misfits:
+            await self._ledger.update(partial(self._return_misfits, trial))
+            return
+        top = trial.links[-1].commit
+        self._runs.start(group, top, line.base, [line.tasks[link.task] for link in trial.links])
+        if top in self._runs.running:
+            line.screen.trials[top] = trial.links
+
     async def _sentence(self, link: Link, move: Clear | Blame | Park) -> None:
-        del self._suspects[link.task]
-        task, failure = self._tasks[link.task], self._runs.failures[link.commit]
+        del self._line.suspects[link.task]
+        task, failure = self._line.tasks[link.task], self._runs.failures[link.commit]
         match move:
             case Clear():
                 del self._runs.failures[link.commit]
                 await self._ledger.update(partial(landing.flaked, id=task.id, run=failure.record("flake")))
             case Blame():
-                self._runs.evidence.count(bad=True)
+                self._runs.evidence.count(bad=True, screened=task.id in self._line.screen.passed)
                 run, config = failure.record("failed the gate"), self._site.config
                 await self._ledger.update(partial(landing.blamed, seen=task, run=run, config=config))
             case Park():
                 # Its failures say nothing about it.
                 del self._runs.evidence.records[link.commit]
-                if not self._parked:
+                if not self._line.parked:
                     self._back_off()
-                self._parked[link.task] = link.parent
+                self._line.parked[link.task] = link.parent
 
     async def _land(self, links: Sequence[Link]) -> float:
         site, top = self._site, links[-1].commit
-        if not await self._runs.still_green(top, self._base, self._stop):
+        if not await self._runs.still_green(top, self._line.base, self._stop):
             return 0
-        stack = [(self._tasks[link.task], link.commit) for link in links]
+        stack = [(self._line.tasks[link.task], link.commit) for link in links]
         gated = self._runs.gate.receipt(self._runs.passes[top])
         look = partial(
-            landing.last_look, branch=site.branch, base=self._base, stack=stack, gated=gated, config=site.config
+            landing.last_look, branch=site.branch, base=self._line.base, stack=stack, gated=gated, config=site.config
         )
         refusal = await self._deliver(top, look)
         if not any(landing.queued(self._ledger.state, task) for task, _ in stack):
             self._problem, self._troubles = None, 0
             for _ in links:
                 self._runs.evidence.count(bad=False)
-        if not refusal or await run_sync(site.target.tip) != self._base:
+        if not refusal or await run_sync(site.target.tip) != self._line.base:
             return 0
-        paths = {link.task: set(self._stacker.fit(link.parent, self._tasks[link.task]).paths) for link in links}
+        paths = {link.task: self._line.paths(link) for link in links}
         obstacles = await run_sync(site.target.obstacles, set().union(*paths.values()))
-        self._blocked |= {id: own & obstacles for id, own in paths.items() if own & obstacles}
+        self._line.blocked |= {id: own & obstacles for id, own in paths.items() if own & obstacles}
         return 0 if obstacles else await self._trouble(f"git refuses to move {site.branch}: {refusal}")
 
     async def _deliver(self, top: str, look: Look) -> str | None:
-        return await land(self._site, self._ledger, self._base, top, look)
+        return await land(self._site, self._ledger, self._line.base, top, look)
 
     def _back_off(self) -> None:
         self._probes += 1
@@ -238,11 +201,11 @@ class MergeQueue:
         return self._retry_at
 
     async def _publish(self, waits: dict[str, str]) -> None:
-        reasons = dict.fromkeys(self._tasks, "") | waits
-        for id, paths in self._blocked.items():
+        reasons = dict.fromkeys(self._line.tasks, "") | waits
+        for id, paths in self._line.blocked.items():
             reasons[id] = f"{landing.IN_THE_WAY} {listing(sorted(paths))}: commit, stash or move that"
         problem, running = self._problem, tuple(self._runs.running.values())
-        if self._parked and (red := self._runs.failures.get(self._base)):
+        if self._line.parked and (red := self._runs.failures.get(self._line.base)):
             problem = f"{self._site.branch} is red, and only a change that mends it can land: {gist(red.failure or '')}"
         await self._ledger.update(partial(landing.explain, reasons=reasons, problem=problem, running=running))
 

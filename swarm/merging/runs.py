@@ -8,7 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from swarm.core.errors import FAULTS
-from swarm.core.queue import Evidence
+from swarm.core.evidence import Evidence
 from swarm.core.state import GateRun
 from swarm.core.task import Task
 from swarm.merging.gate import Gate, Judgement

@@ -7,8 +7,8 @@ from anyio import Event
 
 from swarm.core import guards
 from swarm.core.errors import SwarmError
+from swarm.core.evidence import Link
 from swarm.core.message import commit_message
-from swarm.core.queue import Link
 from swarm.core.task import Task
 from swarm.core.text import listing
 from swarm.git import changes

@@ -18,6 +18,7 @@ from anyio.to_thread import run_sync
 
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
+from swarm.core.evidence import Link
 from swarm.core.failures import Survey
 from swarm.core.holdout import held_out
 from swarm.core.job import Job, JobResult, Step
@@ -25,7 +26,6 @@ from swarm.core.model import argv
 from swarm.core.oracle.report import Report
 from swarm.core.oracle.suite import Suite, changed_reference, no_cases
 from swarm.core.oracle.verdict import CaseResult, Results, Status, having, regressions
-from swarm.core.queue import Link
 from swarm.core.task import Spec
 from swarm.core.text import count, digest, listing
 from swarm.git.repository import Repository

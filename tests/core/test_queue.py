@@ -1,12 +1,16 @@
 """The queue's rules, against a model of the gate. A commit is named by the changes in it."""
 
-from itertools import count
+from dataclasses import replace
+from itertools import accumulate, count
+from random import Random
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarm.core.config import GateConfig
-from swarm.core.queue import Blame, Clear, Evidence, Gate, Land, Link, Park, Suspect, View, gather_until, next_move
+from swarm.core.evidence import Evidence, Link
+from swarm.core.queue import Blame, Clear, Gate, Land, Park, Suspect, View, gather_until, held, is_red, next_move
+from swarm.core.screening import Screen
 
 MEND = "m"
 
@@ -14,13 +18,14 @@ MEND = "m"
 class Model:
     """Makes each move as the merge queue does. `random` picks what ends or arrives next, and what goes wrong."""
 
-    def __init__(self, changes, gate, random, bad="", clashes=(), red_base=False, flakes=0, lost=0):
+    def __init__(self, changes, gate, random, bad="", clashes=(), red_base=False, flakes=0, lost=0, risk=0.02):
         self.gate, self.random, self.flakes, self.lost = gate, random, flakes, lost
         self.bad, self.clashes, self.red_base = set(bad), clashes, red_base
         self.coming, self.line, self.base = list(changes), [], ""
         self.suspects, self.parked, self.blamed = {}, [], []
         self.running, self.passed, self.flaked = {}, set(), []
-        self.evidence, self.clock = Evidence(), count(1)
+        self.evidence, self.clock = Evidence(bad=10 * risk, judged=10), count(1)
+        self.stack, self.screen, self.trials = [], Screen(), 0
         for _ in range(gate.retries + 1):
             self.evidence.add("", not red_base, 0, 0)
 
@@ -31,12 +36,26 @@ class Model:
     def view(self):
         if self.evidence.records[self.base].green:
             self.line, self.parked = self.line + self.parked, []
-        stack, top = [], self.base
-        for change in self.line[: self.gate.batch * self.gate.parallel]:
-            stack.append(Link(change, top + change, top))
-            top += change
+        for link in self.screen.conclude(self.evidence, self.running, 0):
+            self.suspect(link)
+        stacked = [link for link in self.stack if link.task in self.line]
+        line = [*dict.fromkeys([link.task for link in stacked] + self.line)]
+        gate = None if is_red(self.base, self.evidence, self.gate) else self.gate
+        lineup = self.screen.line_up(
+            line, held(self.base, stacked, self.running, self.evidence), "a", self.evidence, gate
+        )
+        self.stack = self.build(lineup.stack[: self.gate.batch * self.gate.parallel])
         gathering = bool(self.coming) and self.random.random() < 0.3
-        return View(self.base, stack, [*self.suspects.values()], [*self.running], gathering)
+        suspects, trials = [*self.suspects.values()], [*self.screen.trials]
+        return View(self.base, self.stack, suspects, [*self.running], gathering, trials=trials, lineup=lineup)
+
+    def build(self, changes):
+        tops = list(accumulate(changes, initial=self.base))
+        return [Link(change, top + change, top) for change, top in zip(changes, tops, strict=False)]
+
+    def suspect(self, link):
+        self.line.remove(link.task)
+        self.suspects[link.task] = link
 
     def run(self):
         for _ in range(2000):
@@ -44,23 +63,30 @@ class Model:
                 case Land(links):
                     assert links[0].parent == self.base and links[-1].commit in self.passed
                     assert len(links) <= self.gate.batch
-                    self.base, self.line = links[-1].commit, self.line[len(links) :]
+                    self.base, self.line = (
+                        links[-1].commit,
+                        [each for each in self.line if each not in links[-1].commit],
+                    )
+                    self.screen.forget(self.base)
                     for _ in links:
                         self.evidence.count(bad=False)
                 case Suspect(link):
-                    self.line.remove(link.task)
-                    self.suspects[link.task] = link
+                    self.suspect(link)
                 case Clear(link):
                     self.line.append(self.suspects.pop(link.task).task)
                 case Blame(link):
                     assert self.sound(link.parent) and not self.sound(link.commit)
                     self.blamed.append(self.suspects.pop(link.task).task)
-                    self.evidence.count(bad=True)
+                    self.evidence.count(bad=True, screened=link.task in self.screen.passed)
+                    self.screen.forget({link.task})
                 case Park(link):
                     del self.evidence.records[link.commit]
                     self.parked.append(self.suspects.pop(link.task).task)
-                case Gate(start, cancel):
-                    self.launch(start, cancel)
+                case Gate(start, cancel, groups):
+                    trials = {links[-1].commit: links for links in map(self.build, groups)}
+                    self.launch([*start, *trials], cancel)
+                    self.screen.trials |= trials
+                    self.trials += len(trials)
                     if not self.running and not self.coming:
                         assert not self.line and not self.suspects, "changes wait, and no run is under way"
                         return self
@@ -94,10 +120,10 @@ class Model:
 
 
 SOME = st.sampled_from("abcdefghijkl")
-GATES = st.builds(GateConfig, parallel=st.integers(1, 5), batch=st.integers(1, 8), retries=st.integers(0, 2))
+GATES = st.builds(GateConfig, parallel=st.integers(1, 6), batch=st.integers(1, 8), retries=st.integers(0, 2))
 
 
-@settings(max_examples=300)
+@settings(max_examples=600)
 @given(
     changes=st.permutations("abcdefghijkl" + MEND).flatmap(lambda each: st.integers(1, 13).map(lambda n: each[:n])),
     gate=GATES,
@@ -107,11 +133,12 @@ GATES = st.builds(GateConfig, parallel=st.integers(1, 5), batch=st.integers(1, 8
     red_base=st.booleans(),
     flakes=st.integers(0, 4),
     lost=st.integers(0, 4),
+    risk=st.sampled_from([0.02, 0.2, 0.3, 0.5]),
 )
 def test_only_green_commits_land_and_only_the_guilty_are_blamed(
-    changes, gate, random, bad, clashes, red_base, flakes, lost
+    changes, gate, random, bad, clashes, red_base, flakes, lost, risk
 ):
-    model = Model(changes, gate, random, bad, clashes, red_base, flakes, lost).run()
+    model = Model(changes, gate, random, bad, clashes, red_base, flakes, lost, risk).run()
     assert sorted([*model.base, *model.blamed, *model.parked]) == sorted(changes)
     if red_base and MEND not in changes:
         assert sorted(model.parked) == sorted(changes)
@@ -152,8 +179,56 @@ def test_a_green_prefix_too_long_to_land_does_not_stall_the_queue():
     assert next_move(View("", stack, [], []), shown(("ab", True)), GateConfig(batch=1)) == Gate(["a"], [])
 
 
+def gather(arrivals, at_work=True, batch=32):
+    stack = [Link(str(at), str(at), "") for at in arrivals]
+    return gather_until(View("", stack, [], []), Evidence(), int, at_work, 80, batch)
+
+
 def test_gathering_ends_however_many_changes_keep_arriving():
-    assert gather_until([100], expected=3, gate_seconds=80, batch=32, busy=False) > 100
-    assert gather_until([100, 5000], expected=3, gate_seconds=80, batch=32, busy=False) < 100 + 80
-    assert gather_until([100], expected=0, gate_seconds=80, batch=32, busy=False) == 0
-    assert gather_until([100, 101], expected=3, gate_seconds=80, batch=2, busy=False) == 0
+    assert gather([100]) > 100
+    assert gather([100, 5000]) < 100 + 80
+    assert gather([100], at_work=False) == 0
+    assert gather([100, 101], batch=2) == 0
+
+
+def test_a_full_batch_starts_while_the_next_one_gathers():
+    stack = [Link("a", "a", ""), Link("b", "ab", "a"), Link("c", "abc", "ab")]
+    assert next_move(View("", stack, [], [], gathering=True), Evidence(), GateConfig(batch=2)) == Gate(["ab"], [])
+
+
+def test_a_suspect_waits_a_while_for_another_change_to_clear_the_machine():
+    evidence = shown(*RED_TWICE)
+    assert 6 < gather_until(SUSPECTED, evidence, int, True, 3600, 32) <= 6 + 300
+    assert next_move(replace(SUSPECTED, gathering=True), evidence, GateConfig()) == Gate([], [])
+
+
+def crowded(parallel=4, **options):
+    changes = [chr(0x100 + n) for n in range(200)]
+    model = Model([], GateConfig(parallel=parallel, retries=0), Random(1), changes[3::10], risk=0.1, **options)
+    model.line = changes
+    return model
+
+
+def test_a_long_queue_with_many_bad_changes_gets_trials_where_there_are_slots_for_them():
+    wide, narrow = crowded().run(), crowded(parallel=2).run()
+    assert wide.trials > 20 and not narrow.trials
+    assert set(wide.blamed) == set(narrow.blamed) == wide.bad and len(wide.base) == 180
+
+
+def test_trials_stop_while_changes_fail_only_together():
+    model = crowded()
+    model.evidence.slipped = model.evidence.bad
+    assert not model.view().lineup.groups
+
+
+def test_a_change_that_failed_before_has_a_trial_of_its_own():
+    model = crowded()
+    model.line.insert(2, "a")
+    assert [group for group in model.view().lineup.groups if "a" in group] == [["a"]]
+
+
+def test_a_trial_is_cancelled_when_one_of_its_changes_leaves():
+    screen = Screen(trials={"ab": [A, Link("b", "ab", "a")]}, doubted=[["a", "b", "c"]])
+    screen.forget({"b"})
+    assert screen == Screen()
+    assert next_move(View("base", [], [], ["ab"], trials=screen.trials), Evidence(), GateConfig()) == Gate([], ["ab"])

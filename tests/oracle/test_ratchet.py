@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from swarm.core.errors import SwarmError
-from swarm.core.queue import Link
+from swarm.core.evidence import Link
 from swarm.core.task import Spec
 from swarm.git.repository import Repository
 from swarm.oracle.ratchet import Ratchet

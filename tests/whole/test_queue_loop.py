@@ -1,8 +1,8 @@
-"""When the merge queue lets `--until-done` exit."""
+"""The merge queue's loop: long queues, and when it lets `--until-done` exit."""
 
 import shutil
 
-from support.scratch import WRITE
+from support.scratch import WRITE, wait_for
 
 
 def test_a_mend_that_comes_after_many_probes_of_a_red_base_is_still_gated(repo):
@@ -21,3 +21,23 @@ def test_a_move_that_keeps_failing_ends_the_run(repo):
     repo.add("a")
     repo.finish(repo.start("--until-done", "--target", "other"), 1)
     assert repo.states() == {"a": "queued"}
+
+
+def test_a_long_queue_is_sorted_by_trials_and_only_gated_commits_land(repo):
+    """The gate holds every run until all changes are queued. Every third is bad, and two fail only together."""
+    ids = [f"t{n:02}" for n in range(36)]
+    bad = set(ids[::3])
+    doer = f'{WRITE}; case "$SWARM_TASK" in {"|".join(bad)}) echo > "bad.$SWARM_TASK";; esac'
+    gate = "[ ! -e t00.txt ] || await queued; ! ls bad.* && ! ls t31.txt t34.txt"
+    repo.configure(doer=doer, gate=gate, tables={"gate": {"parallel": 6, "retries": 0}, "limits": {"attempts": 1}})
+    repo.add(*ids[1:])
+    repo.add("t00", priority=0)
+    daemon = repo.start("--until-done", n=1)
+    wait_for(lambda: len(repo.status()["queue"]["tasks"]) == len(ids), "a long queue")
+    repo.mark("queued")
+    repo.finish(daemon, 1)
+    held = {id for id, state in repo.states().items() if state == "held"}
+    assert held - bad in ({"t31"}, {"t34"}) and sorted([*repo.landed(), *held]) == ids
+    # A trial's commit passes and never lands. Without trials, only the runs on a flake or a moved target do that.
+    assert set(repo.lines("passed")) - set(repo.git("rev-list", "main").split())
+    repo.swarm("audit")

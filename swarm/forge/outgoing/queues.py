@@ -28,7 +28,7 @@ class PerTaskQueue(MergeQueue):
 
     def __init__(self, site: Site, ledger: LiveLedger, runs: GateRuns, scope: Scope, stop: anyio.Event) -> None:
         super().__init__(site, ledger, runs, scope, stop)
-        self._depth = 1
+        self._line.depth = 1
 
     async def _deliver(self, top: str, look: Look) -> str | None:
         await self._ledger.update(partial(pulls.propose, look=look))
@@ -71,14 +71,14 @@ class IntegrationQueue(MergeQueue):
             await run_sync(integration.prepare, site.target, state)
             return 0
         self._follow(state)
-        self._passed_over &= self._tasks.keys() - self._parked.keys()
+        self._passed_over &= self._line.tasks.keys() - self._line.parked.keys()
         # While a merge keeps failing, our own landings are no reason to try it again at once.
         hopeful = situation[1:] != self._seen[1:] or time.time() >= self._again_at
         if situation == self._seen or not hopeful or self._passed_over:
             return min(await super()._step(group), time.time() + site.config.repo.poll)
         if theirs and not await run_sync(site.repo.contains, tip, theirs):
             problem = await self._catch_up(tip, theirs, merged)
-            self._passed_over, self._failures = set(self._tasks), self._failures + 1 if problem else 0
+            self._passed_over, self._failures = set(self._line.tasks), self._failures + 1 if problem else 0
             self._again_at = time.time() + (backoff(site.config.limits, self._failures) if problem else 0)
             if not self._stop.is_set():
                 await self._ledger.update(partial(pulls.behind, branch=site.branch, problem=problem))

@@ -1,0 +1,85 @@
+"""The changes that wait to land, and where each one is: on the stack, in a trial, set aside, or behind those."""
+
+import math
+import time
+
+from anyio import Event
+from anyio.to_thread import run_sync
+
+from swarm.core.evidence import Link
+from swarm.core.queue import View, held, is_red
+from swarm.core.screening import Group, Lineup, Screen
+from swarm.core.task import Task
+from swarm.merging.runs import GateRuns
+from swarm.merging.stack import Stack, Stacker
+from swarm.workspace.site import Site
+
+
+class WaitingLine:
+    def __init__(self, site: Site, runs: GateRuns, stop: Event) -> None:
+        self._site, self._runs, self._stacker = site, runs, Stacker(site, stop)
+        self.depth = site.config.gate.batch * site.config.gate.parallel
+        self.base, self.stack, self.screen = "", Stack(), Screen()
+        self.tasks: dict[str, Task] = {}  # As last seen.
+        self.suspects: dict[str, Link] = {}
+        self.parked: dict[str, str] = {}  # The red base that each did not mend.
+        self.blocked: dict[str, set[str]] = {}  # The user's uncommitted paths that each would overwrite.
+        self._arrivals: dict[str, float] = {}
+        self._lineup = Lineup(())
+
+    def has(self, task: Task) -> bool:
+        return task.id in self.tasks and self.tasks[task.id].identity == task.identity
+
+    def follow(self, waiting: dict[str, Task]) -> None:
+        same = {id for id, task in waiting.items() if self.has(task)}
+        gone, self.tasks = self.tasks.keys() - same, waiting
+        # By this clock, since another daemon's may have dated a change in the future.
+        self._arrivals = {
+            id: self._arrivals[id] if id in same else min(task.queued_at, time.time()) for id, task in waiting.items()
+        }
+        for table in (self.suspects, self.parked, self.blocked):
+            for id in gone:
+                table.pop(id, None)
+        self.screen.forget(gone)
+        self._stacker.retain(waiting)
+        if not waiting:
+            self.stack, self._lineup = Stack(), Lineup(())
+
+    async def restack(self) -> None:
+        runs, gate, base = self._runs, self._site.config.gate, await run_sync(self._site.target.tip)
+        self.suspects |= {link.task: link for link in self.screen.conclude(runs.evidence, runs.running, time.time())}
+        if base != self.base:
+            tried = (link for links in self.screen.trials.values() for link in links)
+            links = (*self.stack.links, *self.suspects.values(), *tried)
+            runs.retain({base, *(commit for link in links for commit in (link.commit, link.parent))})
+        self.base = base
+        if self.parked and (set(self.parked.values()) != {base} or runs.evidence.records[base].green):
+            self.parked = {}
+        if self.blocked:
+            left = await run_sync(self._site.target.obstacles, set().union(*self.blocked.values()))
+            self.blocked = {id: paths & left for id, paths in self.blocked.items() if paths & left}
+        line = self.tasks.keys() - self.suspects.keys() - self.parked.keys() - self.blocked.keys()
+        # Those on the stack keep their places, so that runs under way stay useful.
+        stacked = [link for link in self.stack.links if link.task in line]
+        places = {link.task: place for place, link in enumerate(stacked)}
+        self._lineup = self.screen.line_up(
+            sorted(line, key=lambda id: (places.get(id, math.inf), self.tasks[id].queued_at, id)),
+            held(base, stacked, runs.running, runs.evidence),
+            {id for id in line if self.tasks[id].gate_failures},
+            runs.evidence,
+            gate if self.depth > gate.batch and not is_red(base, runs.evidence, gate) else None,
+        )
+        self.stack = await self.build(self._lineup.stack)
+
+    async def build(self, ids: Group) -> Stack:
+        return await run_sync(self._stacker.build, self.base, [self.tasks[id] for id in ids], self.depth)
+
+    def view(self) -> View:
+        suspects, running, trials = [*self.suspects.values()], [*self._runs.running], [*self.screen.trials]
+        return View(self.base, self.stack.links, suspects, running, trials=trials, lineup=self._lineup)
+
+    def arrived(self, id: str) -> float:
+        return self.screen.passed.get(id, self._arrivals[id])
+
+    def paths(self, link: Link) -> set[str]:
+        return set(self._stacker.fit(link.parent, self.tasks[link.task]).paths)
