@@ -14,7 +14,7 @@ from math import log, log2
 from swarm.core.config import GateConfig
 from swarm.core.evidence import Evidence, Link
 
-LONG_QUEUE = 3  # In rounds of the stack. Trials add about that much to the wait of a change.
+LONG_QUEUE = 4  # In rounds of the stack. Trials add about that much to the wait of a change.
 
 Group = Sequence[str]
 
