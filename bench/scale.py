@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from unittest import mock
 
 import psutil
 from yard import SWARM, WRITE, Yard, children_cpu, wait_for, yard
@@ -72,9 +73,14 @@ def large_backlog(place: Yard) -> Rows:
 
     ledger.update(touch)
     before = used()
-    for _ in range(500):
+    for _ in range(1000):
         ledger.update(touch)
-    yield "10,000 tasks: a ledger write", f"{(used() - before) * 2:.1f} ms of CPU"
+    yield "10,000 tasks: a ledger write", f"{used() - before:.1f} ms of CPU"
+    before = used()
+    with mock.patch("os.fsync", lambda descriptor: None):
+        for _ in range(1000):
+            ledger.update(touch)
+    yield "The same, if it did not sync its objects", f"{used() - before:.1f} ms of CPU"
     repo.close()
 
 
@@ -84,14 +90,15 @@ def large_repository(place: Yard) -> Rows:
         for n in range(100):
             (folder / f"{n}.c").write_text(f"int f{n};\n")
     place.configure(f"sleep 1; {WRITE}")
-    place.add(ids(8, "warm"))
-    place.run(*UP, "4")
-    place.add(ids(8, "settle"))  # git reads a file again while it is as young as the index.
-    place.run(*UP, "4")
-    place.add(ids(40))
-    before = children_cpu()
-    place.run(*UP, "4")
-    yield "50,000 files, once the slots exist", f"{(children_cpu() - before) / 40:.2f} s of CPU a task"
+    for name in ("warm", "settle"):  # git reads a file again while it is as young as the index.
+        place.add(ids(32, name))
+        place.run(*UP, "16")
+    for workers in (16, 4):
+        place.add(ids(10 * workers, f"w{workers}-"))
+        before = children_cpu()
+        place.run(*UP, str(workers))
+        used = (children_cpu() - before) / (10 * workers)
+        yield f"50,000 files, once the slots exist, {workers} workers", f"{used:.2f} s of CPU a task"
     for command in ("reset -q --hard", "clean -ffdq -e tasks -e swarm.toml", "ls-files -mo --exclude-standard"):
         before = children_cpu()
         place.run("sh", "-c", f"for n in 1 2 3 4 5; do git {command}; done")
@@ -133,6 +140,9 @@ def idle(place: Yard) -> Rows:
 
 def start_up(place: Yard) -> Rows:
     yield "`swarm --help`", f"{timed(place, SWARM, '--help'):.2f} s"
+    place.configure()
+    place.add(ids(1))
+    yield "One task: `swarm status`", f"{timed(place, SWARM, 'status'):.2f} s"
 
 
 WORKLOADS: list[Callable[[Yard], Rows]] = [many_tasks, large_backlog, large_repository, many_workers, idle, start_up]

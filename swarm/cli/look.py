@@ -1,5 +1,6 @@
 """Commands that report: `swarm status`, `logs`, `spend` and `audit`."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ app = typer.Typer()
 @app.command()
 def status(as_json: Json = False) -> None:
     """Show where everything stands, and why."""
+    gc.disable()  # It loads every task, frees nothing, and exits.
     from swarm.control.project import Project
     from swarm.control.status import overview
     from swarm.ui import reports

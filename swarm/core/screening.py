@@ -3,7 +3,7 @@
 One stack gives up one bad change a round at most, however many slots gate it: all runs above that change are wasted.
 So while the queue is long, spare slots run trials, each of a group of changes on the bare target, and none can spoil
 another. A red group is halved until one change fails alone, which becomes a suspect. Those that pass go on the stack.
-A trial only orders the queue: what lands is still a commit of the stack that passed.
+Nothing lands by a trial's word: that still takes a commit of the stack that passed.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -37,12 +37,15 @@ def _group_size(risk: float, batch: int) -> int:
 
 
 def _long_queue(evidence: Evidence, gate: GateConfig) -> float | None:
-    """The length from which trials get through the queue sooner than the stack alone. None if they never do."""
+    """The length from which trials get through the queue sooner than the stack alone. None if they never do.
+
+    Two slots gain only while nearly all changes fail, and a few failures in a row make it look as if they did.
+    """
     risk, slots = evidence.risk(), gate.parallel
     stacking = min(slots * gate.batch, log2(slots + 1) / _bits(risk), 1 / risk)  # Changes a round.
     # Every other bad change needs a run of its own after the search, and the stack needs half a slot for part batches.
     trying = (slots - 0.5) / (min(_bits(risk) + risk / 2, 1) + _bits(evidence.screened_risk()) + 1 / gate.batch)
-    return stacking * LONG_QUEUE if trying > stacking else None
+    return stacking * LONG_QUEUE if slots > 2 and trying > stacking else None
 
 
 @dataclass

@@ -67,5 +67,5 @@ class Git:
     def converse(self, *args: str) -> short.Conversation:
         return short.Conversation(self._argv(args), self.cwd, self.env)
 
-    def stream(self, *args: str, stdin: bytes) -> AbstractContextManager[IO[bytes]]:
-        return short.stream(self._argv(args), self.cwd, self.env, stdin)
+    def stream(self, *args: str, stdin: bytes, timeout: float = 3600) -> AbstractContextManager[IO[bytes]]:
+        return short.stream(self._argv(args), self.cwd, self.env, stdin, timeout)

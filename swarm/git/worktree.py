@@ -10,7 +10,7 @@ from pathlib import Path
 from swarm.core.errors import SwarmError
 from swarm.core.text import digest
 from swarm.git import changes
-from swarm.git.command import Git, join, settings, split
+from swarm.git.command import Git, GitError, join, settings, split
 from swarm.git.objects import FILE, SUBMODULE
 from swarm.git.repository import Repository
 
@@ -105,8 +105,14 @@ class Worktree:
         # Such as .gitignore and .gitattributes, which bear on other files.
         if len(paths) > MOST_RESTORED or any(Path(path).name.startswith(".git") for path in paths):
             return False
-        if paths:
-            self.restore(commit, paths, "--staged", "--worktree")
+        try:
+            if paths:
+                self.restore(commit, paths, "--staged", "--worktree")
+        except GitError:
+            return False  # As when a folder becomes a file.
+        # git only warns of a file that it cannot delete.
+        if any(os.path.lexists(self.folder / path) != self.has(commit, path) for path in paths):
+            return False
         self.git("update-ref", "--no-deref", "HEAD", commit)
         return True
 

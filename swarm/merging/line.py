@@ -47,6 +47,8 @@ class WaitingLine:
 
     async def restack(self) -> None:
         runs, gate, base = self._runs, self._site.config.gate, await run_sync(self._site.target.tip)
+        if base != self.base and all(link.commit != base for link in self.stack.links):
+            self.screen.trials.clear()  # Someone else has moved the target, perhaps to mend what they would find.
         self.suspects |= {link.task: link for link in self.screen.conclude(runs.evidence, runs.running, time.time())}
         if base != self.base:
             tried = (link for links in self.screen.trials.values() for link in links)

@@ -24,9 +24,11 @@ class Completed:
     err: str
 
 
-def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: int) -> subprocess.Popen[bytes]:
+def _start(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: int, stderr: int = subprocess.PIPE
+) -> subprocess.Popen[bytes]:
     pipe = subprocess.PIPE
-    return subprocess.Popen(argv, cwd=cwd, env=env, stdin=stdin, stdout=pipe, stderr=pipe, start_new_session=True)
+    return subprocess.Popen(argv, cwd=cwd, env=env, stdin=stdin, stdout=pipe, stderr=stderr, start_new_session=True)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -50,7 +52,7 @@ def run(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes = b
 
 
 @contextmanager
-def stream(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes) -> Iterator[IO[bytes]]:
+def stream(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes, timeout: float) -> Iterator[IO[bytes]]:
     """The output, as it comes. The reader must know from it whether the command failed."""
     requests, feed = os.pipe()
 
@@ -60,12 +62,18 @@ def stream(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes)
 
     threading.Thread(target=send, daemon=True).start()
     try:
-        process = _start(argv, cwd, env, requests)
+        process = _start(argv, cwd, env, requests, subprocess.DEVNULL)
     finally:
         os.close(requests)
-    with process:
-        assert process.stdout
-        yield process.stdout
+    timer = threading.Timer(timeout, _end, [process])
+    timer.daemon = True
+    timer.start()
+    try:
+        with process:
+            assert process.stdout
+            yield process.stdout
+    finally:
+        timer.cancel()
 
 
 class Conversation:

@@ -1,6 +1,10 @@
 """In a large repository, a doer's slot goes from one task to the next without a look at every file."""
 
+import os
+
 from swarm.git.worktree import LARGE_INDEX
+
+from support.scratch import WRITE, wait_for
 
 FILLER = {f"filler/{n:0>240}": "" for n in range(LARGE_INDEX // 300)}
 START = {"plain": "1\n", "deep/er/file": "2\n", "tool": "3\n", ".gitignore": "*.o\n", "text.in": "4\n"}
@@ -77,3 +81,27 @@ def test_what_landed_meanwhile_arrives(repo):
     repo.run(n=1)
     assert repo.read("plain").split() == ["1", "a", "b", "c"] and "a/file" in repo.files()
     assert repo.lines("quick") == ["b", "c"] and not repo.lines("dirty")
+
+
+def test_a_file_that_git_cannot_delete_does_not_join_the_next_change(repo):
+    large(repo)
+    if os.geteuid() == 0:
+        repo.command = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", *repo.command]
+    doer = f'{WRITE}; [ "$SWARM_TASK" = b ] || {{ mkdir locked; echo > locked/file; chmod 555 locked; }}'
+    repo.configure(doer=doer, gate="test ! -e a.txt", tables={"limits": {"attempts": 1}, "sandbox": {"mode": "off"}})
+    repo.add("a", "b")
+    repo.finish(repo.start("--until-done", n=1), 1)
+    assert repo.landed() == ["b"] and "locked/file" not in repo.files()
+
+
+def test_a_folder_that_becomes_a_file_costs_no_ignored_files(repo):
+    large(repo)
+    first = "echo > built.o; mkdir new; echo > new/inner; mark working; await moved"
+    doer = f'{WRITE}; if [ ! -e new ]; then {first}; else ls built.o new >> "$LOG/found"; fi'
+    repo.configure(doer=doer, tables={"limits": {"attempts": 1}})
+    repo.add("a", "b")
+    repo.start(n=1)
+    repo.wait("working")
+    repo.commit({"new": "a file\n"})
+    repo.mark("moved")
+    assert wait_for(lambda: repo.lines("found"), "the next run") == ["built.o", "new"]

@@ -41,3 +41,29 @@ def test_a_long_queue_is_sorted_by_trials_and_only_gated_commits_land(repo):
     # A trial's commit passes and never lands. Without trials, only the runs on a flake or a moved target do that.
     assert set(repo.lines("passed")) - set(repo.git("rev-list", "main").split())
     repo.swarm("audit")
+
+
+def test_a_trial_on_a_target_that_the_user_has_since_mended_blames_nobody(repo):
+    """The first change fails, which makes trials worth it. The last needs a commit that the user makes mid-trial."""
+    ids = [f"t{n:02}" for n in range(1, 16)]
+    gate = """[ ! -e first.txt ] || exit 1
+        ! ls t*.txt || await queued
+        [ ! -e t15.txt ] || [ -e mend ] || { mark tried; hang trial; }"""
+    doer = f'{WRITE}; [ "$SWARM_TASK" = first ] || await blamed'
+    repo.configure(doer=doer, gate=gate, tables={"gate": {"parallel": 4}, "limits": {"attempts": 1}})
+    repo.add("first", *ids)
+
+    def hanging():
+        return [run for run in repo.status()["queue"]["gates"] if "t15" in run["tasks"]]
+
+    daemon = repo.start("--until-done", n=1)
+    repo.wait_until_said("first held")
+    repo.mark("blamed")
+    repo.wait_until_said("t15 handed in")
+    repo.mark("queued")
+    repo.wait("tried")
+    (tried,) = (run["tasks"] for run in wait_for(hanging, "the trial to show"))
+    wait_for(lambda: len(repo.landed()) == len(ids) - len(tried), "all other changes to land")
+    repo.commit({"mend": ""})
+    repo.finish(daemon, 1)
+    assert sorted(repo.landed()) == ids
