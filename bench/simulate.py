@@ -42,7 +42,7 @@ class World:
     def __init__(self, setting: Setting) -> None:
         self.setting, self.now, self.end = setting, 0.0, ROUNDS * setting.gate
         self.queue: deque[Change] = deque()
-        self.runs, self.checks, self.waits = 0, 0, list[float]()
+        self.runs, self.waits = 0, list[float]()
         self._dice, self._ids = random.Random(repr(setting)), itertools.count()
         self._next = self._draw(0)
 
@@ -172,7 +172,6 @@ class Swarm:
                     self.start(links[-1].commit)
                 for commit in start:
                     self.start(commit)
-                world.checks += len(set(start) - {link.commit for link in self.stack})
                 idle = len(self.ends) < self.gate.parallel and not world.queue
                 world.advance(min((*self.ends.values(), *[world.next_arrival] * idle, *[until] * view.gathering)))
                 for commit in [commit for commit, end in self.ends.items() if end <= world.now]:
@@ -195,7 +194,6 @@ POLICIES: dict[str, Callable[[World], object]] = {
 class Score:
     landed: float  # An hour.
     runs: float  # For each landed change.
-    checks: float  # Those of the runs that test no change, to tell a bad one from a broken machine.
     wait: float  # The median, in gate runs' durations.
 
 
@@ -205,7 +203,7 @@ def measure(setting: Setting) -> dict[str, Score]:
         policy(world := World(setting))
         landed = len(world.waits)
         wait = statistics.median(world.waits) / setting.gate
-        scores[name] = Score(landed * 3600 / world.end, world.runs / landed, world.checks / landed, wait)
+        scores[name] = Score(landed * 3600 / world.end, world.runs / landed, wait)
     return scores
 
 
@@ -231,11 +229,10 @@ def summarise(results: dict[Setting, dict[str, Score]]) -> None:
         low, middle, high = (pick(ratios.values()) for pick in (min, statistics.median, max))
         worse = [setting for setting, ratio in ratios.items() if sign * (ratio - 1) < -0.03]
         print(f"| {name} | {low:.2f} | {middle:.2f} | {high:.2f} | {len(worse)} |")
-    print("\n| Over 3% worse in | Landed | Runs | Runs, less checks of the base |\n|---|---|---|---|")
-    for setting, scores in results.items():
+    print("\n| Over 3% worse in | Landed | Runs | Wait |\n|---|---|---|---|")
+    for setting in results:
         if speed[setting] < 0.97 or runs[setting] > 1.03:
-            bare = runs[setting] * (1 - scores["swarm"].checks / scores["swarm"].runs)
-            print(f"| {setting} | {speed[setting]:.2f} | {runs[setting]:.2f} | {bare:.2f} |")
+            print(f"| {setting} | {speed[setting]:.2f} | {runs[setting]:.2f} | {waits[setting]:.2f} |")
 
 
 def plot(results: dict[Setting, dict[str, Score]], path: Path) -> None:
