@@ -4,7 +4,7 @@ import os
 
 from swarm.git.worktree import LARGE_INDEX
 
-from support.scratch import WRITE, wait_for
+from support.scratch import WRITE, need, wait_for
 
 FILLER = {f"filler/{n:0>240}": "" for n in range(LARGE_INDEX // 300)}
 START = {"plain": "1\n", "deep/er/file": "2\n", "tool": "3\n", ".gitignore": "*.o\n", "text.in": "4\n"}
@@ -81,6 +81,22 @@ def test_what_landed_meanwhile_arrives(repo):
     repo.run(n=1)
     assert repo.read("plain").split() == ["1", "a", "b", "c"] and "a/file" in repo.files()
     assert repo.lines("quick") == ["b", "c"] and not repo.lines("dirty")
+
+
+def test_lfs_files_arrive_with_their_content_in_a_sha256_repository(scratch):
+    need("git-lfs")
+    repo = scratch(init=["--object-format=sha256"])
+    repo.git("lfs", "install", "--local")
+    repo.commit({".gitattributes": "*.bin filter=lfs -text\n", "data.bin": "old\n"})
+    large(repo)
+    doer = f'{CHECK}cat data.bin >> "$LOG/found"; echo "$SWARM_TASK" > data.bin'
+    repo.configure(doer=doer, gate="! grep -x refused data.bin", tables={"limits": {"attempts": 1}})
+    repo.add("landed", priority=0)
+    repo.add("refused", depends_on=["landed"], priority=1)
+    repo.add("last", depends_on=["landed"])
+    repo.run(n=1, code=1)
+    assert repo.lines("found") == ["old", "landed", "landed"] and "oid sha256:" in repo.read("data.bin")
+    assert repo.lines("quick") == ["refused", "last"] and not repo.lines("dirty")
 
 
 def test_a_file_that_git_cannot_delete_does_not_join_the_next_change(repo):

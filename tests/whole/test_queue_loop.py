@@ -67,3 +67,39 @@ def test_a_trial_on_a_target_that_the_user_has_since_mended_blames_nobody(repo):
     repo.commit({"mend": ""})
     repo.finish(daemon, 1)
     assert sorted(repo.landed()) == ids
+
+
+def test_trials_hold_changes_to_the_oracle_and_the_metrics_across_a_kill(repo):
+    """Of every four changes, one breaks a case and one grows the data. The daemon dies while trials are under way."""
+    ids = [f"t{n:02}" for n in range(28)]
+    breaking, growing = ids[::4], ids[1::4]
+    repo.commit({"cases/one": "", "works": "", "data/kept": ""})
+    doer = f"""{WRITE}; case $SWARM_TASK in
+        {"|".join(breaking)}) rm works;; {"|".join(growing)}) echo more > "data/$SWARM_TASK";; esac"""
+    gate = "! ls t*.txt || await queued; [ -e t00.txt ] || ! ls t1*.txt || await killed"
+    size = {"name": "size", "command": "cat data/* | wc -c", "direction": "lower"}
+    tables = {
+        "gate": {"parallel": 6, "retries": 0, "metrics": [size]},
+        "oracle": {"cases": "cases/*", "reference": "true", "candidate": "test -e works", "tasks": False},
+        "limits": {"attempts": 1},
+    }
+    repo.configure(doer=doer, gate=gate, tables=tables)
+    repo.add(*ids)
+    daemon = repo.start(n=1)
+    wait_for(lambda: len(repo.status()["queue"]["tasks"]) == len(ids), "a long queue")
+    repo.mark("queued")
+
+    def disjoint_runs():
+        """Runs on the stack all begin with the same change."""
+        return len({run["tasks"][0] for run in repo.status()["queue"]["gates"] if run["tasks"]}) > 2
+
+    wait_for(disjoint_runs, "trials")
+    daemon.kill()
+    daemon.wait()
+    repo.mark("killed")
+    repo.run(code=1)
+    assert sorted(repo.landed()) == sorted(set(ids) - {*breaking, *growing}) and sorted(repo.runs()) == ids
+    reasons = {id: task["reason"] for id, task in repo.tasks().items()}
+    assert all("The metric size went from" in reasons[id] for id in growing)
+    assert all("cases/one" in repo.json("logs", id)["runs"][-1]["detail"] for id in breaking)
+    repo.check_promises()

@@ -5,14 +5,9 @@ import subprocess
 
 import pytest
 
-from support.scratch import APPROVE, WRITE
+from support.scratch import APPROVE, WRITE, need
 
 COMMIT = f'{WRITE} && git add -A && git commit -qm mine && git log -1 -p && test -z "$(git status --porcelain)"'
-
-
-def need(program):
-    if not shutil.which(program):
-        pytest.skip(f"needs {program}")
 
 
 def land(repo, present="true", **config):
