@@ -112,7 +112,7 @@ def test_a_live_log_grows_and_a_note_that_is_being_typed_stays(repo, page):
 def test_a_person_answers_retries_rejects_approves_and_cancels(repo, page):
     repo.configure(
         f"""case $SWARM_TASK$N in ask1) report '{{"question": "Which way?"}}';; fail[12]|drop*) exit 1;;
-        *) {WRITE}; echo $N >> "$SWARM_TASK.txt";; esac"""
+        *) {WRITE}; echo "run $N" >> "$SWARM_TASK.txt";; esac"""
     )
     repo.add("ask", "fail", "drop")
     repo.add("risky", approve=True)
@@ -138,7 +138,7 @@ def test_a_person_answers_retries_rejects_approves_and_cancels(repo, page):
     visit(page, "risky")
     page.get_by_label("To reject it").fill("Once more")
     press(page, "Reject")
-    expect(region(page, "Diff")).to_contain_text("+2")
+    expect(region(page, "Diff")).to_contain_text("+run 2")
     press(page, "Approve")
     wait_for(lambda: sorted(repo.landed()) == ["ask", "fail", "risky"], "three landings")
     assert repo.states()["drop"] == "cancelled"
