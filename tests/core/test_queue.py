@@ -215,6 +215,12 @@ def test_a_long_queue_with_many_bad_changes_gets_trials_where_there_are_slots_fo
     assert set(wide.blamed) == set(narrow.blamed) == wide.bad and len(wide.base) == 180
 
 
+def test_a_few_failures_in_a_row_start_no_trials_on_two_slots():
+    model = crowded(parallel=2)
+    model.evidence.judged, model.evidence.bad = 5, 4
+    assert not model.view().lineup.groups
+
+
 def test_trials_stop_while_changes_fail_only_together():
     model = crowded()
     model.evidence.slipped = model.evidence.bad
