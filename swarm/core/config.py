@@ -66,6 +66,7 @@ class RoleConfig(Model):
     command: Command | None = None
     args: Strings = ()
     env: dict[str, str] = Field(default_factory=dict)
+    pass_env: Strings = ()
     mcp: dict[str, McpServer] = Field(default_factory=dict)
     timeout: Duration = 3600
     idle_timeout: Duration | None = None
@@ -81,7 +82,7 @@ class RoleConfig(Model):
         own = {
             key: value for key, value in keys.items() if key not in ("fallback", "escalate", "serve", "serve_timeout")
         }
-        portable = {key: own[key] for key in ("timeout", "prompt_file", "mcp") if key in own}
+        portable = {key: own[key] for key in ("timeout", "prompt_file", "mcp", "pass_env") if key in own}
 
         def completed(given: Any) -> Any:
             given = {"model": given} if isinstance(given, str) else given
@@ -169,8 +170,10 @@ class Price(Model):
 
 
 class SandboxConfig(Model):
-    mode: Literal["auto", "bwrap", "off"] = "auto"
+    mode: Literal["auto", "bwrap", "landlock", "off"] = "auto"
+    readable: Strings = ()
     writable: Strings = ()
+    cache_mb: Annotated[float, Field(gt=0)] = 10_000
     network: bool = True
     wrap: Strings = ()
 

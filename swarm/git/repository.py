@@ -116,6 +116,10 @@ class Repository:
         """The checkout's untracked files, ignored or not, that match."""
         return split(self.git("ls-files", "-z", "--others", "--ignored", *(f"--exclude={p}" for p in patterns)))
 
+    def untracked_entries(self) -> list[str]:
+        """All that the checkout does not track, ignored or not. A wholly untracked folder is one entry, ending in /."""
+        return split(self.git("ls-files", "-z", "--others", "--directory"))
+
     def edited(self, every_file: bool = False) -> set[str]:
         """The paths at which the checkout differs from its HEAD."""
         untracked = f"--untracked-files={'all' if every_file else 'normal'}"

@@ -146,7 +146,8 @@ async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobR
         f"The change is running at http://localhost:{slot.port}. Try it." if reviewer and reviewer.serve else ""
     )
     job = job.but(inputs={DIFF_FILE: diff}, from_base=tuple(from_base))
-    return await Assignment(slot, task, Role.REVIEWER, claim.offer.agent, values).run(job, claim.stop)
+    assignment = Assignment(slot, task, Role.REVIEWER, claim.offer.agent, values, claim.offer.allowance.cap)
+    return await assignment.run(job, claim.stop)
 
 
 def instruction_files(repo: Repository, base: str, edits: list[Edit]) -> list[str]:

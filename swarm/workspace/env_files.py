@@ -1,0 +1,29 @@
+"""Finding the untracked `.env` files of the user's checkout, which hold secrets."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from swarm.core.config import DEPENDENCY_FOLDERS
+from swarm.git.repository import Repository
+
+_NAME = re.compile(r"\.env(\..+|rc|-.+)?|.+\.env|\.dev\.vars")
+_DEEPEST = 3  # Levels inside an untracked folder, which may be a huge build.
+
+
+def env_files(repo: Repository) -> list[Path]:
+    found: list[Path] = []
+    for entry in repo.untracked_entries():
+        path = repo.root / entry
+        found += _files_in(path, _DEEPEST) if entry.endswith("/") else [path]
+    return [path for path in found if _NAME.fullmatch(path.name) and os.path.isfile(path)]  # noqa: PTH113 (never raises)
+
+
+def _files_in(top: Path, depth: int) -> Iterator[Path]:
+    if top.name in DEPENDENCY_FOLDERS:
+        return
+    for parent, folders, names in os.walk(top):
+        yield from (Path(parent, name) for name in names if _NAME.fullmatch(name))
+        is_deepest = len(Path(parent).relative_to(top).parts) + 1 >= depth
+        folders[:] = [] if is_deepest else [name for name in folders if name not in DEPENDENCY_FOLDERS]
