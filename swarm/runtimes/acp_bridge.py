@@ -27,10 +27,17 @@ def emit(kind: str, **fields: object) -> None:
 
 
 def relay(event: StreamEvent) -> None:
-    """Updates as they arrive, in order, and whether or not this version of the package knows them."""
+    """Print updates and token counts as they arrive.
+
+    They are read from the wire, since each version of the package drops the fields that it does not know.
+    """
+    if event.direction is not StreamDirection.INCOMING:
+        return
     match event.message:
-        case {"method": "session/update", "params": {"update": update}} if event.direction is StreamDirection.INCOMING:
+        case {"method": "session/update", "params": {"update": update}}:
             emit("update", update=update)
+        case {"result": {"stopReason": _, "usage": dict(usage)}}:
+            emit("usage", usage=usage)
         case _:
             pass
 
@@ -83,7 +90,7 @@ async def converse(agent: acp.Agent, session: Session, prompt: str) -> None:
         await agent.set_config_option(config_id=choice, session_id=opened.session_id, value=session.model)
     text = schema.TextContentBlock(type="text", text=prompt)
     result = await agent.prompt(session_id=opened.session_id, prompt=[text])
-    emit("result", stop=result.stop_reason, usage=result.usage and result.usage.model_dump(exclude_none=True))
+    emit("result", stop=result.stop_reason)
 
 
 async def main(session: Session, command: list[str], prompt: str) -> int:

@@ -1,5 +1,6 @@
 """What the ACP bridge is told, and what its events say about a run. None of this needs the `acp` extra."""
 
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field
@@ -24,12 +25,30 @@ class Session(Model):
 
 
 class _Tokens(Event):
-    input_tokens: Count
-    output_tokens: Count
-    total_tokens: Count
-    thought_tokens: Count = 0
-    cached_read_tokens: Count = 0
-    cached_write_tokens: Count = 0
+    total: Count = Field(alias="totalTokens")
+    input: Count | None = Field(default=None, alias="inputTokens")
+    output: Count | None = Field(default=None, alias="outputTokens")
+    thoughts: Count | None = Field(default=None, alias="thoughtTokens")
+    cache_reads: Count | None = Field(default=None, alias="cachedReadTokens")
+    cache_writes: Count | None = Field(default=None, alias="cachedWriteTokens")
+
+    def split(self) -> dict[str, int]:
+        """Divide the total into fresh input, cached input and output, with no token in two of them.
+
+        The protocol now has thoughts inside the output, and the cache inside the input. Older agents may count
+        either apart, which shows in a total above the sum of input and output.
+        """
+        thoughts, reads, writes = self.thoughts or 0, self.cache_reads or 0, self.cache_writes or 0
+        if self.output is not None:
+            output = self.output
+        elif self.input is not None:
+            output = max(self.total - self.input, 0)
+        else:
+            output = thoughts
+        total = max(self.total, (self.input or 0) + output)
+        if self.input is not None and total - self.input - output - thoughts in (0, reads, writes, reads + writes):
+            output += thoughts
+        return {"input_tokens": max(total - output - reads, 0), "cached_tokens": reads, "output_tokens": output}
 
 
 class _Cost(Event):
@@ -54,7 +73,8 @@ class AcpReader(StreamReader):
                 if stop != "end_turn":
                     ending = Ending.CONTEXT_FULL if stop == "max_tokens" else Ending.CRASHED
                     self.fault = Fault(ending, f"the agent stopped for the reason {stop}")
-                self._counted(_Tokens.model_validate(event.get("usage")))
+            case {"type": "usage", "usage": usage}:
+                self._counted(usage)
             case _:
                 pass
 
@@ -67,8 +87,9 @@ class AcpReader(StreamReader):
                 self._called(id, running=update.get("status") not in _DONE)
             case {"sessionUpdate": "tool_call_update", "toolCallId": str(id), "status": status} if status in _DONE:
                 self.calls.discard(id)
-            case {"sessionUpdate": "usage_update", "cost": {"currency": "USD"} as cost}:
-                self.usage = self.usage.but(cost_usd=_Cost.model_validate(cost).amount or None)
+            case {"sessionUpdate": "usage_update"}:
+                self._priced(update.get("cost"))
+                self._counted(update.get("cumulativeUsage"))
             case _:
                 pass
 
@@ -77,12 +98,17 @@ class AcpReader(StreamReader):
         self.words = ""
         self.calls = self.calls | {id} if running else self.calls - {id}
 
-    def _counted(self, tokens: _Tokens) -> None:
-        """Some agents count the cached tokens as input too, which shows in the total."""
-        cached, output = tokens.cached_read_tokens, tokens.output_tokens + tokens.thought_tokens
-        fresh = tokens.input_tokens + tokens.cached_write_tokens
-        twice = cached if fresh + cached + tokens.output_tokens > tokens.total_tokens else 0
-        self.usage = self.usage.but(input_tokens=max(fresh - twice, 0), cached_tokens=cached, output_tokens=output)
+    def _priced(self, cost: object) -> None:
+        if isinstance(cost, dict) and cost.get("currency") == "USD":
+            with suppress(ValueError):
+                self.usage = self.usage.but(cost_usd=_Cost.model_validate(cost).amount or None)
+
+    def _counted(self, counts: object) -> None:
+        """Keep the largest count. An update and the prompt's response each cover the whole session so far."""
+        with suppress(ValueError):
+            tokens, known = _Tokens.model_validate(counts).split(), self.usage
+            if sum(tokens.values()) >= known.input_tokens + known.cached_tokens + known.output_tokens:
+                self.usage = known.but(**tokens)
 
 
 def _status(code: object) -> int | None:

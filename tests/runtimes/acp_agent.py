@@ -1,6 +1,7 @@
 """An ACP agent on the official package. Its prompt says how to misbehave."""
 
 import asyncio
+import json
 import os
 import sys
 
@@ -32,9 +33,19 @@ class Agent:
                 return schema.PromptResponse(stop_reason=reason)
             case ["ask", *kinds]:
                 await self.say(" ".join([await self.ask(kind) for kind in kinds]))
+            case ["use", *words]:
+                return self.use(**json.loads(" ".join(words)))
             case ["folders"]:
                 await self.say(self.folders[0])
         return schema.PromptResponse(stop_reason="end_turn")
+
+    def use(self, updates=(), response=None):
+        """Sends usage as plain JSON, since no one version of the package has both forms."""
+        for fields in updates:
+            update = {"sessionUpdate": "usage_update", "used": 1, "size": 1000, **fields}
+            params = {"sessionId": "s", "update": update}
+            print(json.dumps({"jsonrpc": "2.0", "method": "session/update", "params": params}), flush=True)
+        return {"stopReason": "end_turn", "usage": response}
 
     async def ask(self, kind):
         offered = ("allow_always", "allow_once", "reject_always", "reject_once")

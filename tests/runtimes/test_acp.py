@@ -1,12 +1,13 @@
 """The bridge, with a scripted agent. Real ones are in tests/agents."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from swarm.core.agent import Ending
+from swarm.core.agent import Ending, Usage
 from swarm.core.config import RoleConfig
 from swarm.core.errors import SwarmError
 from swarm.core.job import Exit, Stop
@@ -66,6 +67,46 @@ def test_a_run_that_goes_wrong_says_how(run, how, ending, words):
 
     assert outcome.ending is ending
     assert words in outcome.detail
+
+
+PARTS = {"thoughtTokens": 30, "cachedReadTokens": 600, "cachedWriteTokens": 100}
+INCLUSIVE = {"totalTokens": 1080, "inputTokens": 1000, "outputTokens": 80, **PARTS}
+APART = {"totalTokens": 1080, "inputTokens": 300, "outputTokens": 50, **PARTS}
+COUNTED = Usage(input_tokens=400, cached_tokens=600, output_tokens=80)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"response": APART},
+        {"updates": [{"cumulativeUsage": {"totalTokens": 7}}, {"cumulativeUsage": INCLUSIVE}, {}]},
+        {"updates": [{"cumulativeUsage": INCLUSIVE}], "response": APART},
+    ],
+    ids=["response", "updates", "both"],
+)
+def test_tokens_count_once_wherever_the_agent_sends_them(run, sent):
+    outcome = run(f"use {json.dumps(sent)}")
+
+    assert (outcome.ending, outcome.usage) == (Ending.FINISHED, COUNTED)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        INCLUSIVE,
+        APART,
+        INCLUSIVE | {"outputTokens": 50},
+        INCLUSIVE | {"inputTokens": 300},
+        INCLUSIVE | {"inputTokens": None},
+        INCLUSIVE | {"outputTokens": None},
+    ],
+)
+def test_the_total_shows_whether_thoughts_and_the_cache_are_counted_apart(counts):
+    reader = ACP.reader()
+    update = {"sessionUpdate": "usage_update", "cost": {"amount": 2, "currency": "USD"}, "cumulativeUsage": counts}
+    reader.feed(json.dumps({"type": "update", "update": update}))
+
+    assert reader.outcome(Exit(stop=Stop.CANCELLED, code=1, output="")).usage == COUNTED.but(cost_usd=2)
 
 
 def test_a_missing_extra_is_named_before_any_launch(monkeypatch):
