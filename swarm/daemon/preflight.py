@@ -12,6 +12,7 @@ from swarm.core.patterns import matcher
 from swarm.core.state import GateRun
 from swarm.core.task import Spec
 from swarm.merging.gate import Gate, Judgement
+from swarm.runtimes.billing import billing_of
 from swarm.runtimes.registry import check_installed, runtime
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
@@ -77,7 +78,7 @@ def check_signing(site: Site) -> None:
 
 
 def billing(agent: RoleConfig) -> str | None:
-    return runtime(agent.runtime).billing({**os.environ, **agent.env})
+    return billing_of(agent, os.environ).payer
 
 
 def notices(site: Site) -> Iterator[str]:

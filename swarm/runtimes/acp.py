@@ -1,7 +1,6 @@
 """Any agent that speaks the Agent Client Protocol, behind a bridge that prints what it says as events."""
 
 import sys
-from collections.abc import Mapping
 
 from swarm.core.config import RoleConfig
 from swarm.core.extras import need_extra
@@ -34,9 +33,6 @@ class AcpRuntime:
 
     def install_hint(self) -> str:
         return "Install the agent, or correct the role's `command` in swarm.toml."
-
-    def billing(self, environ: Mapping[str, str]) -> str | None:
-        return None
 
     def report_hint(self, read_only: bool) -> str:
         return IN_WORDS

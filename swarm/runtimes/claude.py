@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from swarm.core.config import RoleConfig
@@ -30,15 +29,6 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "DISABLE_AUTOUPDATER": "1",
 }
-# In the CLI's order of precedence.
-_BILLING = {
-    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
-    "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
-    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
-    "ANTHROPIC_AUTH_TOKEN": "the token in ANTHROPIC_AUTH_TOKEN, not a subscription",
-    "ANTHROPIC_API_KEY": "the API key in ANTHROPIC_API_KEY, not a subscription",
-    "CLAUDE_CODE_OAUTH_TOKEN": "the subscription in CLAUDE_CODE_OAUTH_TOKEN",
-}
 
 
 class ClaudeRuntime(NpmCli):
@@ -46,10 +36,6 @@ class ClaudeRuntime(NpmCli):
     tested_version: str | None = "2.1.358"
     prices_itself: bool | None = True
     caps_itself = True
-
-    def billing(self, environ: Mapping[str, str]) -> str | None:
-        chosen = (how for name, how in _BILLING.items() if environ.get(name, "").lower() not in ("", "0", "false"))
-        return next(chosen, "the account that Claude Code is logged in to")
 
     def report_hint(self, read_only: bool) -> str:
         return "Deliver your report by calling the StructuredOutput tool, once, as your last step."

@@ -27,11 +27,6 @@ class CodexRuntime(NpmCli):
     tested_version: str | None = "0.177.3"
     prices_itself: bool | None = False
 
-    def billing(self, environ: Mapping[str, str]) -> str | None:
-        if environ.get("CODEX_API_KEY"):
-            return "the API key in CODEX_API_KEY, not a subscription"
-        return "the account or provider that Codex is set up with"
-
     def report_hint(self, read_only: bool) -> str:
         return "Your last message is your report: one JSON object." if read_only else IN_WORDS
 

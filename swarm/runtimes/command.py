@@ -1,7 +1,5 @@
 """Any program as an agent: the prompt on stdin, the report in a file, and a non-zero exit for a crash."""
 
-from collections.abc import Mapping
-
 from swarm.core.agent import Ending, Outcome
 from swarm.core.config import RoleConfig
 from swarm.core.job import Exit
@@ -28,9 +26,6 @@ class CommandRuntime:
 
     def install_hint(self) -> str:
         return "Install it and make it executable, or correct the role's `command` in swarm.toml."
-
-    def billing(self, environ: Mapping[str, str]) -> str | None:
-        return None
 
     def report_hint(self, read_only: bool) -> str:
         return "Write your report as one JSON object to the file that $SWARM_REPORT names."

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 
 from swarm.core.config import RoleConfig
@@ -53,9 +52,6 @@ class GeminiRuntime(NpmCli):
     name, package = "gemini", "@google/gemini-cli"
     tested_version: str | None = "0.72.0"
     prices_itself: bool | None = False
-
-    def billing(self, environ: Mapping[str, str]) -> str | None:
-        return "the account or key that Gemini CLI is set up with"
 
     def launch(self, request: Request) -> Launch:
         role, exchange = request.role, request.exchange

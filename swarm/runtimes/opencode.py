@@ -1,7 +1,6 @@
 """OpenCode: how to start it unattended."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from swarm.core.config import McpServer, RoleConfig
@@ -31,9 +30,6 @@ class OpenCodeRuntime(NpmCli):
     name, package = "opencode", "opencode-ai"
     tested_version: str | None = "1.19.5"
     prices_itself: bool | None = None  # If it knows the model's price.
-
-    def billing(self, environ: Mapping[str, str]) -> str | None:
-        return "the provider that OpenCode is set up with"
 
     def launch(self, request: Request) -> Launch:
         role = request.role

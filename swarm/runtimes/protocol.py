@@ -1,6 +1,5 @@
 """What an adapter is: it turns a request into a command line, and that command's output into an outcome."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -60,9 +59,6 @@ class Runtime(Protocol):
 
     def conversation(self, role: RoleConfig) -> tuple[str, ...] | None:
         """Opens the CLI for a person, with one more argument as the first message."""
-
-    def billing(self, environ: Mapping[str, str]) -> str | None:
-        """How runs in this environment are paid for, in a few words."""
 
     def report_hint(self, read_only: bool) -> str:
         """The sentence of the prompt that says how to deliver the report's keys."""

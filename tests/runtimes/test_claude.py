@@ -133,17 +133,3 @@ def test_only_a_window_that_is_used_up_says_when_a_limit_ends(status, until):
 
 def test_a_run_that_goes_on_as_extra_usage_is_not_limited():
     assert read(limit("rejected"), reply(text("x")), result()).outcome(EXITED).ending is Ending.FINISHED
-
-
-@pytest.mark.parametrize(
-    ("environ", "words"),
-    [
-        ({"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_USE_BEDROCK": "0"}, "logged in"),
-        ({"CLAUDE_CODE_OAUTH_TOKEN": "secret"}, "the subscription"),
-        ({"CLAUDE_CODE_OAUTH_TOKEN": "secret", "ANTHROPIC_API_KEY": "secret"}, "not a subscription"),
-        ({"ANTHROPIC_API_KEY": "secret", "CLAUDE_CODE_USE_BEDROCK": "1"}, "Bedrock"),
-    ],
-)
-def test_billing_names_what_pays_and_never_the_key(environ, words):
-    assert words in CLAUDE.billing(environ)
-    assert "secret" not in CLAUDE.billing(environ)

@@ -1,0 +1,120 @@
+"""Who pays for an agent's runs, and whether each run adds to a bill. Only the names of keys are ever shown."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from swarm.core.config import Config, RoleConfig
+from swarm.runtimes.registry import runtime
+
+# In Claude Code's order of precedence.
+_CLAUDE_BY_USE = {
+    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
+    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+    "ANTHROPIC_AUTH_TOKEN": "the token in ANTHROPIC_AUTH_TOKEN, not a subscription",
+    "ANTHROPIC_API_KEY": "the API key in ANTHROPIC_API_KEY, not a subscription",
+}
+_PROVIDER_VARIABLE = re.compile(
+    r"""(ANTHROPIC|OPENAI|AZURE_OPENAI|CODEX|GEMINI|GOOGLE|OPENROUTER|MISTRAL|GROQ|XAI|DEEPSEEK|TOGETHER|FIREWORKS
+        |CEREBRAS|MOONSHOT|DASHSCOPE)_API_KEY
+      | ANTHROPIC_AUTH_TOKEN | CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY) | AWS_BEARER_TOKEN_BEDROCK
+      | GOOGLE_GENAI_USE_VERTEXAI""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Billing:
+    payer: str | None  # In a few words. None for a program that swarm knows nothing about.
+    by_use: bool | None  # False for a subscription. None if nothing shows which it is.
+
+
+def billing_of(agent: RoleConfig, environ: Mapping[str, str], checkout: Path | None = None) -> Billing:
+    """Work out how an agent is paid for, from its variables and its CLI's own settings."""
+    env = {**environ, **agent.env}
+    match agent.runtime:
+        case "claude":
+            return _claude(env, checkout)
+        case "codex":
+            return _codex(env)
+        case "gemini":
+            return _gemini(env)
+        case "opencode":
+            return Billing("the provider that OpenCode is set up with", True)
+        case "acp" | "command":
+            has_key = any(_PROVIDER_VARIABLE.fullmatch(name) and _is_set(env, name) for name in env)
+            return Billing(None, True if has_key else None)
+
+
+def is_metered(agent: RoleConfig, config: Config, environ: Mapping[str, str], checkout: Path | None = None) -> bool:
+    """Whether an agent is billed by use and can be priced, so that the default daily cap covers it."""
+    has_price = config.price(agent.runtime, agent.model) is not None
+    if not has_price and runtime(agent.runtime).prices_itself is False:
+        return False
+    # A cluster's nodes have their own logins, which cannot be seen from here.
+    if config.cluster and agent.runtime not in ("acp", "command"):
+        return True
+    by_use = billing_of(agent, environ, checkout).by_use
+    return has_price if by_use is None else by_use
+
+
+def _claude(env: dict[str, str], checkout: Path | None) -> Billing:
+    own_folder = env.get("CLAUDE_CONFIG_DIR")
+    folder = Path(own_folder) if own_folder else _home(env) / ".claude"
+    settings = [_read(folder / "settings.json")]
+    if checkout:
+        settings.append(_read(checkout / ".claude/settings.json"))
+    for each in settings:
+        if isinstance(each.get("env"), dict):
+            env = env | {name: str(value) for name, value in each["env"].items()}
+    for name, payer in _CLAUDE_BY_USE.items():
+        if _is_set(env, name):
+            return Billing(payer, True)
+    if any(each.get("apiKeyHelper") for each in settings):
+        return Billing("the API key from apiKeyHelper, not a subscription", True)
+    if _is_set(env, "CLAUDE_CODE_OAUTH_TOKEN"):
+        return Billing("the subscription in CLAUDE_CODE_OAUTH_TOKEN", False)
+    if _read((folder if own_folder else _home(env)) / ".claude.json").get("primaryApiKey"):
+        return Billing("the API key that Claude Code is logged in with, not a subscription", True)
+    return Billing("the account that Claude Code is logged in to", False)
+
+
+def _codex(env: dict[str, str]) -> Billing:
+    if _is_set(env, "CODEX_API_KEY"):
+        return Billing("the API key in CODEX_API_KEY, not a subscription", True)
+    folder = Path(env.get("CODEX_HOME") or _home(env) / ".codex")
+    own_provider = _read(folder / "config.toml").get("model_provider", "openai") != "openai"
+    if _read(folder / "auth.json").get("tokens") and not own_provider:
+        return Billing("the ChatGPT account that Codex is logged in to", False)
+    return Billing("the account or provider that Codex is set up with", None)
+
+
+def _gemini(env: dict[str, str]) -> Billing:
+    match _read(Path(env.get("GEMINI_CLI_HOME") or _home(env), ".gemini/settings.json")):
+        case {"security": {"auth": {"selectedType": "oauth-personal"}}}:
+            return Billing("the Google account that Gemini CLI is logged in to", False)
+        case _:
+            return Billing("the account or key that Gemini CLI is set up with", None)
+
+
+def _is_set(env: Mapping[str, str], name: str) -> bool:
+    return env.get(name, "").lower() not in ("", "0", "false")
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Read a CLI's settings. A file that is missing or broken says nothing."""
+    try:
+        text = path.read_text()
+        found = tomllib.loads(text) if path.suffix == ".toml" else json.loads(text)
+    except (OSError, ValueError):
+        return {}
+    return found if isinstance(found, dict) else {}
