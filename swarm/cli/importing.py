@@ -36,7 +36,8 @@ def import_tasks(
     with nullcontext() if dry_run else FileLock(repo.common_dir / "swarm-import.lock"):
         tip = repo.tip(target.branch)
         landed = [id for id, _ in target.landed(tip, None)] if tip else []
-        report = Importer(repo.root, project.folder, project.picture().state.tasks, landed).run(path, parallel, dry_run)
+        importer = Importer(repo.root, project.folder, project.picture().state.tasks, landed, project.secrets.mask())
+        report = importer.run(path, parallel, dry_run)
     if not dry_run:
         project.share()
     if as_json:

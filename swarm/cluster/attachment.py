@@ -13,6 +13,7 @@ from swarm.core.extras import need_extra
 from swarm.core.state import Event
 from swarm.git import bundles
 from swarm.ledger.live import LiveLedger
+from swarm.workspace.secrets import secrets_of
 from swarm.workspace.site import Site
 
 OPEN_TO_ALL = "the scheduler has no TLS, so any program on its machine can run code through it, a sandboxed agent too"
@@ -40,6 +41,7 @@ async def attached(site: Site, ledger: LiveLedger | None, tell: Callable[[Event]
     async def collect(peer: Peer) -> None:
         if ledger and (tickets := stranded.sought(ledger.state)):
             for parcel in await peer.ask(Node.parcels, fleet.session, tickets):
+                await run_sync(secrets_of(site.repo, site.config).remember, dict(parcel.leaked))
                 await run_sync(bring_home, site.repo, parcel.bundle, parcel.ticket)
                 await ledger.update(
                     partial(stranded.adopt, ticket=parcel.ticket, change=parcel.change, node=peer.seen.name)

@@ -13,6 +13,8 @@ from swarm.workspace.away import Work
 from swarm.workspace.slot import Use
 
 LOG_ENDINGS = ("", ".prompt", ".serve")  # A job's log, and the files beside it.
+# The node's own secrets that a job let out, each with its source. The daemon could not know them otherwise.
+Leaked = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Reply:
     fault: str | None = None
     bundle: bytes = b""  # Of the work that was saved, and the trees that were written.
     abandoned: bool = False  # The node stopped it, and the daemon had not asked for that.
+    leaked: Leaked = ()
 
 
 @dataclass(frozen=True)
@@ -61,3 +64,4 @@ class Parcel:
     ticket: Ticket
     change: Change
     bundle: bytes
+    leaked: Leaked = ()

@@ -8,15 +8,16 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from swarm.cluster.messages import Briefing, Parcel
+from swarm.cluster.messages import Briefing, Leaked, Parcel
 from swarm.core.config import Config
 from swarm.core.errors import FAULTS
 from swarm.core.job import Ticket, work_ref
 from swarm.core.text import safe_name
-from swarm.git import bundles
+from swarm.git import bundles, leaks
 from swarm.git.stand_in import open_stand_in
 from swarm.workspace import files
 from swarm.workspace.home import Home
+from swarm.workspace.secrets import secrets_of
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
 
@@ -92,7 +93,7 @@ class Outpost:
             if self._bundles % _BUNDLES_PER_TIDY == 0:
                 self._tidy()
 
-    def pack(self, slot: Slot, ticket: Ticket | None, base: str | None = None) -> bytes:
+    def pack(self, slot: Slot, ticket: Ticket | None, base: str | None = None) -> tuple[bytes, Leaked]:
         """What a job made. Saved work is on disk outside the slot before that is free again."""
         saved, refs = slot.saved, {}
         if ticket and saved:
@@ -101,13 +102,16 @@ class Outpost:
             refs = {ref: id for ref, id in found.items() if ref == own or ref.startswith(f"{own}-commits/")}
         made = refs | {f"refs/trees/{tree}": tree for tree in slot.trees}
         bundle = bundles.create(self.repo, made, [base] if base else []) if made else b""
+        secrets, known = secrets_of(self.repo, slot.site.config), [base, f"{base}^{{tree}}"] if base else []
+        leaked = tuple(secrets.sources(leaks.in_new_objects(self.repo, made.values(), known, secrets.mask())).items())
         if ticket and saved and saved.change:
-            files.write_whole(self._outbox / safe_name(ticket.task), pickle.dumps(Parcel(ticket, saved.change, bundle)))
+            parcel = Parcel(ticket, saved.change, bundle, leaked)
+            files.write_whole(self._outbox / safe_name(ticket.task), pickle.dumps(parcel))
         if saved:
             slot.forget()
         with self._deleting, suppress(*FAULTS):  # It is only tidying.
             self.repo.refs.delete(list(refs))
-        return bundle
+        return bundle, leaked
 
     def parcels(self, tickets: Collection[Ticket]) -> list[Parcel]:
         paths = (self._outbox / safe_name(ticket.task) for ticket in tickets)

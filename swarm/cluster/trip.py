@@ -21,6 +21,7 @@ from swarm.core.placement import Resource
 from swarm.core.text import span
 from swarm.git import bundles
 from swarm.git.repository import Repository
+from swarm.workspace.secrets import secrets_of
 from swarm.workspace.site import Site
 
 _PIECE = 4 << 20
@@ -65,6 +66,8 @@ class Trip:
             reply = await first(partial(self._reply, future), self._until_gone, self._keep_in_touch)
         finally:
             future.release()  # If the job still runs, its node sees that and stops it.
+        if reply.leaked:
+            await run_sync(secrets_of(self._site.repo, self._site.config).add, dict(reply.leaked))
         if reply.bundle:
             await run_sync(bring_home, self._site.repo, reply.bundle, self._order.job.ticket)
         return reply

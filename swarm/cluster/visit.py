@@ -1,5 +1,6 @@
 """One job on a node, from its booking to its reply."""
 
+import pickle
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,9 +9,11 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.cluster.messages import LOG_ENDINGS, Order, Reply
+from swarm.cluster.messages import LOG_ENDINGS, Leaked, Order, Reply
 from swarm.cluster.outpost import Outpost
 from swarm.core.errors import FAULTS
+from swarm.workspace import files
+from swarm.workspace.secrets import secrets_of
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
 
@@ -64,8 +67,9 @@ class Visit:
         job = self.order.job
         try:
             value = await self.order.work(slot, job, self.stop)
-            bundle = await run_sync(self._outpost.pack, slot, job.ticket, job.commit)
-            return Reply(value, bundle=bundle, abandoned=self._abandoned)
+            bundle, leaked = await run_sync(self._outpost.pack, slot, job.ticket, job.commit)
+            leaked += await run_sync(self._said, value)
+            return Reply(value, bundle=bundle, abandoned=self._abandoned, leaked=leaked)
         except Exception as error:
             if not isinstance(error, FAULTS):  # A bug in one job must not end the others.
                 traceback.print_exc()
@@ -74,6 +78,14 @@ class Visit:
                     await run_sync(lambda: self._outpost.pack(slot, slot.save()[0]))
             kept = f". The work stays in {slot.tree}" * slot.holds_work
             return Reply(fault=f"{str(error) or repr(error)}{kept}", abandoned=self._abandoned)
+
+    def _said(self, value: object) -> Leaked:
+        """Return this node's secrets that are in a job's result, or in its log, which has what the result cut short."""
+        secrets = secrets_of(self.site.repo, self.site.config)
+        if not (mask := secrets.mask()).secrets:
+            return ()
+        texts = (pickle.dumps(value), *(files.read_bytes(self._log(ending)) or b"" for ending in LOG_ENDINGS))
+        return tuple(secrets.sources(mask.found_in(b"\0".join(texts))).items())
 
     async def _accompany(self, send: Callable[[str, bytes], None], wanted: Callable[[], bool]) -> None:
         while True:

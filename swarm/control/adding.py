@@ -27,7 +27,9 @@ def _named(project: Project, text: str, id: str | None, prefix: str) -> str:
         return (
             checked_id(id)
             if id
-            else project.folder.fresh_id(f"{prefix} {text}"[:40], (*state.tasks, *state.meta.loops))
+            else project.folder.fresh_id(
+                f"{prefix} {project.secrets.mask()(text)}"[:40], (*state.tasks, *state.meta.loops)
+            )
         )
     except ValueError as error:
         raise SwarmError(f"--id {error}") from None
@@ -61,7 +63,8 @@ def loop(project: Project, wanted: Loop) -> list[str]:
 
 def batch(project: Project, text: str, patterns: tuple[str, ...], prefix: str | None) -> tuple[list[str], int]:
     """Returns the new tasks, and how many matches had one already. An id follows from the text and the file."""
-    prefix = _named(project, text, prefix or f"{slug(text)[:24].rstrip('-')}-{digest(text)[:4]}", "")
+    words = slug(project.secrets.mask()(text))
+    prefix = _named(project, text, prefix or f"{words[:24].rstrip('-')}-{digest(text)[:4]}", "")
     try:
         files = [file for file in project.repo.tracked() if matcher(patterns)(file)]
     except ValueError as error:

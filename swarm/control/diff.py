@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from swarm.control.project import Project
+from swarm.core.errors import SwarmError
 from swarm.core.task import Change
 from swarm.git import changes
 
@@ -23,4 +24,6 @@ def diff(project: Project, id: str) -> Diff:
     change = Change(base=base, commit=task.commit) if base and task.commit else task.work
     if not change:
         return Diff(task.id)
+    if not project.repo.has_work(change.commit):
+        raise SwarmError(f"the saved work of {task.id} was not pushed", "Run this in the clone that made it.")
     return Diff(task.id, change.base, change.commit, bool(base), changes.patch(project.repo, change))

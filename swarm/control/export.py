@@ -13,7 +13,7 @@ from swarm.core.masking import Mask
 from swarm.core.task import Change, Role, Run, Task
 from swarm.git import changes
 from swarm.git.repository import Repository
-from swarm.workspace.secrets import known_secrets
+from swarm.workspace.secrets import given_env
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Record:
 def records(project: Project, ids: Sequence[str], since: float) -> Iterator[Record]:
     if project.config_problem and project.ledger.read().tasks:
         raise project.config_problem  # It names secrets, which would go unmasked.
-    state, mask = project.picture().state, known_secrets(project.repo, project.config)
+    # An export is made to be published, so it also loses the settings of the roles.
+    settings = (value for _, value in given_env(project.config)) if project.config else ()
+    state, mask = project.picture().state, Mask((*project.secrets.mask().secrets, *settings))
     patch = lru_cache(maxsize=2)(partial(_patch, project.repo, mask))
     for task in [state.find(id) for id in ids] or [state.tasks[id] for id in sorted(state.tasks)]:
         for number, judged in enumerate(retrospect.judged(task), 1):

@@ -23,6 +23,7 @@ from swarm.project.config_file import load_config
 from swarm.project.task_file import parse_task, render_task
 from swarm.project.task_folder import TaskFolder
 from swarm.workspace.home import Home
+from swarm.workspace.secrets import secrets_of
 
 CHECKOUT = "checkout"  # A link beside the worktree of a takeover.
 
@@ -51,7 +52,8 @@ class Project:
             if daemon and (read := self.config) and read.remote != daemon.remote:
                 # The file was edited under a daemon, and what it runs on is what counts.
                 self.config = read.but(repo=read.repo.but(remote=daemon.remote), forge=None)
-        self.ledger = ledger or open_ledger(repo, self.config)
+        self.secrets = secrets_of(repo, self.config)
+        self.ledger = ledger or open_ledger(repo, self.config, self.secrets.mask)
 
     @classmethod
     def here(cls) -> Self:
@@ -141,7 +143,7 @@ class Project:
         if spec.id.casefold() in map(str.casefold, state.tasks):
             raise SwarmError(f"there is already a task {spec.id}", "Choose another id.")
         needs = tuple(state.find(id).id for id in spec.depends_on)
-        id = spec.id or self.folder.fresh_id(spec.title, state.tasks)
+        id = spec.id or self.folder.fresh_id(self.secrets.mask()(spec.title), state.tasks)
         spec = spec.but(id=id, depends_on=needs)
         if work:
             # The ledger first, so that no daemon can start the task without its work.

@@ -19,6 +19,7 @@ from swarm.git.repository import Repository
 from swarm.runtimes.registry import runtime
 from swarm.workers.agent import template
 from swarm.workers.recovery import recover
+from swarm.workers.runs import prepared
 from swarm.workspace import files
 from swarm.workspace.inspection import Inspector
 from swarm.workspace.site import Site
@@ -73,6 +74,7 @@ def _once_saved(project: Project, site: Site, id: str) -> Task:
 
 def _lay_out(project: Project, site: Site, task: Task, tree: Path, context: Path) -> None:
     repo, tip = site.repo, site.target.tip()
+    task = prepared(site, task)
     merged = changes.merge(repo, tip, task.work) if task.work else None
     if not tree.exists():
         tree.parent.mkdir(parents=True, exist_ok=True)

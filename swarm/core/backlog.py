@@ -32,7 +32,7 @@ def compare(state: State, files: Iterable[Spec]) -> Intake:
         if (id, needs) != (spec.id, spec.depends_on):
             spec = spec.but(id=id, depends_on=needs)
         task = state.tasks.get(id)
-        if task is None or (task.spec != spec and task.commit is None):
+        if task is None or (not task.spec.same_as(spec) and task.commit is None):
             fresh[id] = spec
     faults: dict[str, str] = {}
     # Leaving one task out can orphan another.

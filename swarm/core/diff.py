@@ -13,4 +13,4 @@ class Edit:
     lines: int  # Added and removed. None of a binary file's count, nor those that a rename only moves.
     size: int = 0  # Of the new blob, in bytes.
     markers: bool = False  # It gained conflict markers.
-    secret: str | None = None  # The copied file whose content it gained.
+    secret: str | None = None  # The variable or file whose secret it gained, in its content or its name.

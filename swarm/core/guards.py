@@ -17,10 +17,6 @@ INSTRUCTIONS = (
     *(".mcp.json", "opencode.json", "opencode.jsonc", ".geminiignore", ".ignore", ".rgignore"),
 )
 _MARKER = re.compile(rb"^(?:<{7}|>{7}|\|{7})(?: |\r?$)", re.MULTILINE)
-_ASSIGNMENT = re.compile(
-    rb"""(?:key|token|secret|passw|credential)\w*["']?[ \t]*[=:][ \t]*["']?([^\s"',]{8,})|(://[^\s:/]+:[^\s@]{6,}@)""",
-    re.IGNORECASE,
-)
 
 
 def matching(patterns: tuple[str, ...], edits: Sequence[Edit]) -> list[str]:
@@ -29,12 +25,6 @@ def matching(patterns: tuple[str, ...], edits: Sequence[Edit]) -> list[str]:
 
 def marker_count(content: bytes) -> int:
     return len(_MARKER.findall(content))
-
-
-def secrets_in(content: bytes) -> set[bytes]:
-    """What would give a copied file away: all of it, or a value that is named like a secret."""
-    values = {named or in_url for named, in_url in _ASSIGNMENT.findall(content)}
-    return {secret for secret in (content.strip(), *values) if len(secret) >= 8}
 
 
 def violations(edits: Sequence[Edit], spec: Spec, config: Config, fixed: Sequence[str] = ()) -> tuple[str, ...]:
@@ -70,4 +60,4 @@ def _rules(edits: Sequence[Edit], spec: Spec, config: Config, fixed: Sequence[st
         f"Larger than gate.max_file_mb ({gate.max_file_mb:g} MB)",
         [edit.path for edit in edits if edit.size > gate.max_file_mb * 1e6],
     )
-    yield "A copied file's secret may not land", [f"{edit.path} (from {edit.secret})" for edit in edits if edit.secret]
+    yield "A secret may not land", [f"{edit.path} (from {edit.secret})" for edit in edits if edit.secret]

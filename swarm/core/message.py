@@ -2,6 +2,7 @@
 
 import re
 
+from swarm.core.masking import Mask
 from swarm.core.task import Task
 from swarm.core.text import clip, one_line
 
@@ -10,6 +11,6 @@ TRAILER = "Swarm-Task"
 _STRUCTURE = re.compile(rf"^(?=\s*{TRAILER}\s*:|---|# -+ >8)", re.IGNORECASE | re.MULTILINE)
 
 
-def commit_message(task: Task) -> str:
-    parts = (one_line(task.spec.title, 100) or task.id, clip(task.summary, 4000))
+def commit_message(task: Task, mask: Mask) -> str:
+    parts = (one_line(mask(task.spec.title), 100) or task.id, clip(mask(task.summary), 4000))
     return "".join(f"{_STRUCTURE.sub('> ', part)}\n\n" for part in parts if part) + f"{TRAILER}: {task.id}\n"

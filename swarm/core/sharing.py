@@ -1,39 +1,36 @@
-"""Making a new state fit for a shared remote, which others can read, and which may refuse a commit."""
+"""Making a new state fit for the ledger, which others may read, and whose remote may refuse a commit."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from swarm.core.lifecycle import hold
-from swarm.core.model import Model
-from swarm.core.state import State
+from swarm.core.masking import Mask
+from swarm.core.state import State, Table
 from swarm.core.task import Hold, Stage
 
-_T = TypeVar("_T")
-# The fields that quote an agent or a command's output, and those that hold records with such fields.
-_QUOTING = ("reason", "summary", "feedback", "lesson", "detail", "findings", "evidence", "problem")
-_HOLDING = ("runs", "verdict", "criteria", "pauses")
+MISSING_WORK = (
+    "Its saved work is only in the clone that made it, since it holds a secret or the remote refused it. Start afresh."
+)
 
 
-def _masked(value: _T, mask: Callable[[str], str]) -> _T:
-    found: object = value
-    if isinstance(value, str):
-        found = mask(value)
-    elif isinstance(value, tuple):
-        found = tuple(_masked(each, mask) for each in value)
-    elif isinstance(value, dict):
-        found = {key: _masked(each, mask) for key, each in value.items()}
-    elif isinstance(value, Model):
-        found = value.but(
-            **{key: _masked(each, mask) for key, each in vars(value).items() if key in _QUOTING + _HOLDING}
-        )
-    return found  # type: ignore[return-value]
+def is_edited(state: State, old: State) -> bool:
+    tables = (each for each in vars(state).values() if isinstance(each, Table))
+    singles = (state.meta, state.pool, state.queue) != (old.meta, old.pool, old.queue)
+    return singles or bool(state.events) or any(table.touched for table in tables)
 
 
-def mask_output(state: State, mask: Callable[[str], str]) -> None:
-    for id in list(state.tasks.touched):
-        state.put(_masked(state.tasks[id], mask))
-    state.pool, state.queue = _masked(state.pool, mask), _masked(state.queue, mask)
+def mask_edits(state: State, old: State, mask: Mask) -> None:
+    """Mask all that was written since `state` was forked from `old`."""
+    for name, table in vars(state).items():
+        if isinstance(table, Table):
+            for key in [key for key in table.touched if key in table]:
+                before = getattr(old, name).get(key)
+                table[key] = mask.record(table[key], before)
+                if table[key] == before:
+                    table.touched.remove(key)
+    state.meta = mask.record(state.meta, old.meta)
+    state.pool = mask.record(state.pool, old.pool)
+    state.queue = mask.record(state.queue, old.queue)
     state.events = tuple(replace(event, detail=mask(event.detail)) for event in state.events)
 
 

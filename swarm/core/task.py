@@ -36,11 +36,20 @@ class Spec(Model):
     cases: tuple[str, ...] = ()
     failure: Failure | None = None
     file: str | None = None  # Relative to the user's checkout.
+    unmasked_digest: str | None = None  # If the mask has changed the text, the digest that it had before.
 
     @property
     def text_digest(self) -> str:
         """Names all that a change is judged against. A new priority or dependency needs no new review."""
-        return digest(self.title, self.body, self.acceptance, self.paths, self.allow, self.verify)[:16]
+        text = (self.title, self.body, self.acceptance, self.paths, self.allow, self.verify)
+        return self.unmasked_digest or digest(*text)[:16]
+
+    def same_as(self, other: "Spec") -> bool:
+        """Whether the two are equal, but for what the mask has taken out of either."""
+        if not self.unmasked_digest and not other.unmasked_digest:
+            return self == other
+        text = {name: getattr(other, name) for name in ("title", "body", "acceptance", "verify", "unmasked_digest")}
+        return self.text_digest == other.text_digest and self.but(**text) == other
 
 
 class Change(Model):

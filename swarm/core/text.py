@@ -7,6 +7,9 @@ import shlex
 import unicodedata
 from collections.abc import Iterable
 
+from swarm.core.secrets import TOKEN_SHAPES
+
+_LONGEST_TOKEN = 8000
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Control characters, the overrides that reorder text on screen, and the surrogates of bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,7 +23,13 @@ def printable(text: str) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(printable(text).split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    return line if len(line) <= limit else line[: _around_token(line, limit - 1)[0]] + "…"
+
+
+def _around_token(text: str, cut: int) -> tuple[int, int]:
+    """Return the span of the token that a cut would split. The mask could not tell half of one by its shape."""
+    tokens = TOKEN_SHAPES.finditer(text, max(cut - _LONGEST_TOKEN, 0), cut + _LONGEST_TOKEN)
+    return next((token.span() for token in tokens if token.start() < cut < token.end()), (cut, cut))
 
 
 def clip(text: str, limit: int = 8000) -> str:
@@ -28,8 +37,9 @@ def clip(text: str, limit: int = 8000) -> str:
     text = printable(text).strip()
     if len(text) <= limit:
         return text
-    head = limit // 4
-    return f"{text[:head]}\n[… {len(text) - limit} characters left out …]\n{text[head - limit :]}"
+    head, _ = _around_token(text, limit // 4)
+    _, tail = _around_token(text, len(text) - limit + limit // 4)
+    return f"{text[:head]}\n[… {tail - head} characters left out …]\n{text[tail:]}"
 
 
 def last_line(text: str) -> str:

@@ -40,7 +40,7 @@ from swarm.planning.shared_intake import intake_for
 from swarm.project.task_folder import TaskFolder
 from swarm.workers.crew import Crew
 from swarm.workers.recovery import recover
-from swarm.workspace.secrets import known_secrets
+from swarm.workspace.secrets import secrets_of
 
 SCAN = 1.0
 PATIENCE = 600
@@ -51,7 +51,8 @@ class Daemon:
         self._repo, self._options, self._tell = repo, options, tell
         repo.check_version()
         self.config = options.load(repo)
-        self.ledger = open_ledger(repo, self.config, tell)
+        self._secrets = secrets_of(repo, self.config)
+        self.ledger = open_ledger(repo, self.config, self._secrets.mask, tell)
         self._presence = Presence(repo.common_dir, options.config_path(repo), self.config.remote)
         self._owner = f"{seat(repo.common_dir)}{os.getpid()}:{uuid.uuid4().hex[:8]}"
         self.problems: tuple[str, ...] = ()
@@ -88,7 +89,6 @@ class Daemon:
 
     def _prepare(self) -> None:
         if self._repo.remote:
-            self.ledger.mask = known_secrets(self._repo, self.config)
             self._repo.remote.fetch()
         site = self._site = self._options.site(self._repo, self.config, self.ledger.read())
         site.home.logs.mkdir(parents=True, exist_ok=True)
@@ -204,6 +204,8 @@ class Daemon:
             if problem not in self.problems:
                 self._tell(Event(None, "warning", problem))
         self.problems = news.problems
+        if news.fresh:
+            await run_sync(partial(self._secrets.mask, fresh=True))
         await self._live_ledger.update(partial(news.apply, config=self.config))
 
     async def _oversee(self, settled: Callable[[State], bool]) -> None:

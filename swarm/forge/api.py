@@ -222,13 +222,13 @@ class Forge(ABC):
             raise Unavailable(problem, "Check forge.kind and forge.url.") from error
 
     def _body(self, key: str, text: str) -> str:
-        return marked(key, self.wire.redact(text))
+        return marked(key, self.wire.mask(text))
 
     def _texts(self, title: str, body: str) -> dict[str, str]:
-        return {"title": one_line(self.wire.redact(title), 250), "body": clip(self.wire.redact(body), LONGEST_BODY)}
+        return {"title": one_line(self.wire.mask(title), 250), "body": clip(self.wire.mask(body), LONGEST_BODY)}
 
     def _comment(self, found: Json) -> Comment:
-        author, body = login(found["user"]), self.wire.redact(found.get("body") or "")
+        author, body = login(found["user"]), self.wire.mask(found.get("body") or "")
         key = key_of(body)
         return Comment(found["id"], author, body, found["html_url"], key if key and self.is_me(author) else None)
 

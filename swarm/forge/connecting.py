@@ -15,6 +15,7 @@ from swarm.core.forge.address import Address, address
 from swarm.core.forge.config import ForgeConfig
 from swarm.git.repository import Repository
 from swarm.process import short
+from swarm.workspace.secrets import secrets_of
 
 if TYPE_CHECKING:
     from swarm.forge.api import Forge
@@ -29,7 +30,9 @@ def connect(repo: Repository, config: Config) -> "Forge":
     need_extra("forge", "[forge]")
     keys, remote = config.forge or ForgeConfig(), remote_of(config)
     where = address(keys, remote, repo.git.optional("remote", "get-url", "--", remote))
-    return _shared(where, _token(keys, where))
+    token = _token(keys, where)
+    secrets_of(repo, config).add({token: f"the token for {where.host}"})  # It may be from `gh`, and in no variable.
+    return _shared(where, token)
 
 
 @cache

@@ -18,7 +18,7 @@ from swarm.forge.polling import Poller
 from swarm.forge.wire import Refused
 from swarm.ledger.live import LiveLedger
 from swarm.project.markdown import take_acceptance
-from swarm.workspace.secrets import known_secrets
+from swarm.workspace.secrets import secrets_of
 from swarm.workspace.site import Site
 
 
@@ -32,7 +32,7 @@ def text_of(issue: Issue) -> Spec:
 class Issues(Poller):
     def __init__(self, site: Site, ledger: LiveLedger, stop: anyio.Event, forge: Forge) -> None:
         super().__init__(site, ledger, stop, forge)
-        self._redact = known_secrets(site.repo, site.config)
+        self._secrets = secrets_of(site.repo, site.config)
         self._written: dict[tuple[int, str], str] = {}
 
     def news(self, state: State) -> Hashable:
@@ -114,7 +114,8 @@ class Issues(Poller):
     async def _put(self, number: int, key: str, text: str) -> None:
         if self._written.get((number, key)) != text:
             self._written.pop((number, key), None)  # If this fails, it is not known what is there.
-            await self.ask(self.forge.put_comment, number, key, self._redact(text))
+            mask = await run_sync(self._secrets.mask)
+            await self.ask(self.forge.put_comment, number, key, mask(text))
             self._written[number, key] = text
 
     async def _listen(self, number: int, task: Task) -> None:

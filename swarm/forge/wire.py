@@ -13,6 +13,7 @@ import httpx
 
 from swarm import __version__
 from swarm.core.errors import SwarmError
+from swarm.core.masking import Mask
 from swarm.core.text import one_line, span
 
 TIMEOUT = 30  # GitHub gives a request up after 10 s, so by then a write has happened or never will.
@@ -49,7 +50,7 @@ class Reply:
 
 class Wire:
     def __init__(self, api: str, token: str, headers: Mapping[str, str]) -> None:
-        self._api, self._token, self._home = api, token, httpx.URL(api)
+        self._api, self._home, self.mask = api, httpx.URL(api), Mask([token])
         self.host = self._home.netloc.decode()
         own = {"Authorization": f"Bearer {token}", "User-Agent": f"swarm/{__version__}"}
         self._client = httpx.Client(headers={**headers, **own}, timeout=httpx.Timeout(TIMEOUT, connect=10))
@@ -83,9 +84,6 @@ class Wire:
             self._writes.append(time.monotonic())
             return self._read(self._send(method, httpx.URL(self._api + path), {}, body), None).data
 
-    def redact(self, text: str) -> str:
-        return text.replace(self._token, "[token]")
-
     def _send(self, method: str, url: httpx.URL, headers: Mapping[str, str], body: object) -> httpx.Response:
         if (wait := self.not_before - time.time()) > 0:
             raise Unavailable(f"{self.host} asked for a pause, which ends in {span(wait)}")
@@ -93,7 +91,7 @@ class Wire:
             try:
                 response = self._client.request(method, url, headers=headers, json=body)
             except httpx.HTTPError as error:
-                said = one_line(self.redact(str(error))) or type(error).__name__
+                said = one_line(self.mask(str(error))) or type(error).__name__
                 raise Unavailable(f"{self.host} does not answer: {said}") from None
             if not response.has_redirect_location:
                 self._check(response)
@@ -103,12 +101,12 @@ class Wire:
                 break
             if method != "GET" and response.status_code not in (307, 308):
                 break
-        where = one_line(self.redact(f"{url.scheme}://{url.netloc.decode()}{url.path}"))
+        where = one_line(self.mask(f"{url.scheme}://{url.netloc.decode()}{url.path}"))
         raise Refused(response.status_code, f"{self.host} redirects to {where}", "Correct forge.url or forge.repo.")
 
     def _check(self, response: httpx.Response) -> None:
         status, wait = response.status_code, _asked_wait(response.headers)
-        said = one_line(self.redact(_message(response))) if status >= 400 else ""
+        said = one_line(self.mask(_message(response))) if status >= 400 else ""
         limited = status == 429 or (status == 403 and (wait is not None or "rate limit" in said.lower()))
         if limited and wait is None:
             wait = FIRST_WAIT * 2.0 ** min(self._limits, 10)

@@ -77,6 +77,11 @@ class Remote:
                 self.fetch()
         return self._refs.get(mirrored(ref))
 
+    def heads(self) -> list[str]:
+        """Return commits that the remote's branches have been seen at, by swarm or by the user."""
+        prefixes = (mirrored("refs/heads/"), f"refs/remotes/{self.name}/")
+        return [commit for prefix in prefixes for commit in self._refs.under(prefix).values()]
+
     def peek(self, ref: str) -> str | None:
         """As it is now. It is not fetched again later."""
         self._fetch({ref})

@@ -87,6 +87,13 @@ class Repository:
         found = self.objects.read(f"{revision}^{{commit}}")
         return found.id if found else None
 
+    def has_work(self, commit: str) -> bool:
+        """Whether saved work is here. On a shared remote, the clone that made it may have kept it back."""
+        if self.remote and not self.resolve(commit):
+            self.remote.fetch()  # A reader can see the ledger of a push before its other refs.
+            return self.resolve(commit) is not None
+        return True
+
     def tip(self, branch: str) -> str | None:
         return (self.remote or self.refs).get(f"refs/heads/{branch}")
 

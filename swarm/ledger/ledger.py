@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import TypeVar
 from uuid import uuid4
 
+from swarm.core import sharing
 from swarm.core.errors import SwarmError
+from swarm.core.masking import Mask
 from swarm.core.state import Event, State
 from swarm.git import packing
 from swarm.git.repository import Repository
@@ -23,11 +25,13 @@ class Ledger:
     ref = REF
     retry = 1.0  # Seconds between tries, while it cannot be written.
 
-    def __init__(self, repo: Repository, listener: Callable[[Event], None] = lambda event: None) -> None:
-        self._repo, self._listener = repo, listener
+    def __init__(
+        self, repo: Repository, listener: Callable[[Event], None] = lambda event: None, mask: Callable[[], Mask] = Mask
+    ) -> None:
+        """`mask` gives the current mask, through which goes all that is written."""
+        self._repo, self._listener, self._mask = repo, listener, mask
         self.version = Version()
         self.commits = 0
-        self.mask: Callable[[str], str] = str  # Takes secrets out of what goes to a remote.
         self.write_s = 0.0  # How long a write to a remote usually takes.
         self.outdated: str | None = None  # Why `read` may not have given the newest state.
         # Without it, two writers with one edit in one second would make one commit, and both would win the swap.
@@ -73,6 +77,8 @@ class Ledger:
 
     def _draft(self, state: State, parent: str | None) -> Version:
         """Stores a commit, unless nothing has changed."""
+        if sharing.is_edited(state, self.version.state):
+            sharing.mask_edits(state, self.version.state, self._mask())
         folders, objects = dump(self._repo.objects, state, self.version)
         if not objects:
             return Version(None, state)

@@ -10,16 +10,23 @@ from swarm.core import sharing
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
 from swarm.core.job import work_ref
+from swarm.core.masking import Mask
 from swarm.core.pacing import until_turn
 from swarm.core.state import Event, State
 from swarm.core.task import Task
+from swarm.git import leaks
 from swarm.git.remote import Refused, Remote, Unanswered, Update, mirrored
 from swarm.git.repository import Repository
 from swarm.ledger.layout import REF, Version
 from swarm.ledger.ledger import MOST_SWAPS, Ledger, T
 
 
-def open_ledger(repo: Repository, config: Config | None, listener: Callable[[Event], None] = lambda _: None) -> Ledger:
+def open_ledger(
+    repo: Repository,
+    config: Config | None,
+    mask: Callable[[], Mask],
+    listener: Callable[[Event], None] = lambda _: None,
+) -> Ledger:
     if config:
         repo.follow(config)
     if config and not repo.remote and repo.refs.get(SharedLedger.ref):
@@ -28,7 +35,7 @@ def open_ledger(repo: Repository, config: Config | None, listener: Callable[[Eve
             f"Put that back. Or, to go on alone: `git pull && git update-ref {REF} {SharedLedger.ref} && "
             f"git update-ref -d {SharedLedger.ref}`.",
         )
-    return SharedLedger(repo, repo.remote, listener) if repo.remote else Ledger(repo, listener)
+    return SharedLedger(repo, repo.remote, listener, mask) if repo.remote else Ledger(repo, listener, mask)
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,10 @@ class _Doubt:
 class SharedLedger(Ledger):
     ref = mirrored(REF)
 
-    def __init__(self, repo: Repository, remote: Remote, listener: Callable[[Event], None]) -> None:
-        super().__init__(repo, listener)
+    def __init__(
+        self, repo: Repository, remote: Remote, listener: Callable[[Event], None], mask: Callable[[], Mask]
+    ) -> None:
+        super().__init__(repo, listener, mask)
         self._remote, self.retry = remote, remote.poll
         self._wrote_at = self._retry_at = 0.0
         self._doubts: list[_Doubt] = []
@@ -81,7 +90,6 @@ class SharedLedger(Ledger):
                 return cast(T, arrived.result)
             result = decide(state := old.fork())
             sharing.hold_refused(state, self._refused)
-            sharing.mask_output(state, self.mask)
             new = self._draft(state, None if self._cut else self.version.commit)
             if new.commit and not fresh and len(old.daemons) > 1:
                 fresh = True  # Other daemons have probably written since.
@@ -127,7 +135,7 @@ class SharedLedger(Ledger):
             raise SwarmError(
                 f"this clone has a ledger of its own, and {name} has another",
                 f"To drop this one: `git update-ref -d {REF}`. To put it in the place of that one: "
-                f"`git push --force {name} {REF} 'refs/swarm/work/*'`.",
+                f"`git push --force {name} {REF}`.",
             )
         self._repo.refs.delete([REF])
 
@@ -171,15 +179,23 @@ class SharedLedger(Ledger):
                 self._remote.push([each])
             except Refused as refusal:
                 where = f"so it is only in the clone on {socket.gethostname()}"
-                self._refused[str(each.new)] = f"{self._remote.name} refuses the saved work, {where}: {refusal}"
+                why = f"{self._remote.name} refuses the saved work, {where}: {refusal}"
+                self._refused[str(each.new)] = self._mask()(why)
         return len(self._refused) > before
 
     def _work(self, old: State, new: State) -> Iterator[Update]:
         for id, task in new.tasks.items():
             if task is not (before := old.tasks.get(id)):
                 had, has = _saved(before), _saved(task)
-                yield from (Update(ref, has[ref]) for ref in has.keys() - had if self._repo.resolve(has[ref]))
+                yield from (Update(ref, has[ref]) for ref in has.keys() - had if self._may_leave(has[ref]))
                 yield from (Update(ref, None) for ref in had if task.commit and not has)
+
+    def _may_leave(self, work: str) -> bool:
+        """Whether this clone has the work, and no secret is in it or in any commit under it that the remote lacks."""
+        if not self._repo.resolve(work):
+            return False
+        mask = self._mask()
+        return not mask.secrets or not leaks.in_new_objects(self._repo, [work], self._remote.heads(), mask)
 
 
 def _saved(task: Task | None) -> dict[str, str]:

@@ -16,6 +16,8 @@ from swarm.core.state import GateRun, Pass
 from swarm.core.task import Role, Run, Task
 from swarm.core.text import digest
 from swarm.merging.metrics import Meter
+from swarm.workspace import unmasking
+from swarm.workspace.secrets import known_secrets
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
 
@@ -60,7 +62,11 @@ class Gate:
     async def judge(self, slot: Slot, run: GateRun, base: str, members: Sequence[Task], stop: anyio.Event) -> Judgement:
         """The judgement means nothing once `stop` is set. A fault of the machine's is raised."""
         gate, failure = self._site.config.gate, None
-        commands = {gate.command: "gate.command"} | {task.spec.verify: f"verify of {task.id}" for task in members}
+        commands = {gate.command: "gate.command"}
+        for spec in (task.spec for task in members):
+            if spec.verify:
+                verify = await run_sync(unmasking.command_or_failure, self._site, spec.verify, spec.file)
+                commands[verify] = f"verify of {spec.id}"
         steps = tuple(Step(name=name, argv=argv(each), timeout=gate.timeout) for each, name in commands.items() if each)
         if steps:
             result = await slot.run(Job(commit=run.commit, base=base, steps=steps, log=run.log), stop=stop)
@@ -73,6 +79,9 @@ class Gate:
             owing = [(link, specs[link.task]) for link in links if specs[link.task].failure]
             failure = await self.ratchet.judge(slot, run.commit, base, run.log, stop, owing)
         failure = failure or await self._meter.judge(slot, base, links, run.log, stop)
+        if failure:
+            mask = await run_sync(known_secrets, self._site.repo, self._site.config)
+            failure = mask(failure)
         return Judgement(run, base, members, round(time.time() - run.started, 3), failure)
 
     def _links(self, commit: str, base: str, members: Sequence[Task]) -> list[Link]:

@@ -25,6 +25,7 @@ from swarm.merging.line import WaitingLine
 from swarm.merging.mover import Look, carry_out, land
 from swarm.merging.runs import GateRuns
 from swarm.merging.stack import Stack
+from swarm.workspace.secrets import known_secrets
 from swarm.workspace.site import Site
 
 POLL = 1.0  # For what only the user can change: the target's tip, and the files of their checkout.
@@ -194,7 +195,9 @@ class MergeQueue:
         self._probe_at = time.time() + backoff(self._site.config.limits, self._probes)
 
     async def _trouble(self, problem: str) -> float:
-        self._problem, self._troubles = problem, self._troubles + 1
+        # As the ledger will have it, or it would be news each time.
+        mask = await run_sync(known_secrets, self._site.repo, self._site.config)
+        self._problem, self._troubles = mask(problem), self._troubles + 1
         self._retry_at = time.time() + min(2 ** (self._troubles - 2), 30)
         await self._publish({})
         self._ledger.wake()

@@ -9,10 +9,12 @@ from swarm.core import guards
 from swarm.core.errors import SwarmError
 from swarm.core.evidence import Link
 from swarm.core.message import commit_message
+from swarm.core.sharing import MISSING_WORK
 from swarm.core.task import Task
 from swarm.core.text import listing
 from swarm.git import changes
 from swarm.merging.generated import regenerate
+from swarm.workspace.inspection import Inspector
 from swarm.workspace.site import Site
 
 
@@ -38,7 +40,7 @@ class Stacker:
     """Remembers each fit, so that an unchanged stack keeps its commits, and with them all that the gate has shown."""
 
     def __init__(self, site: Site, stop: Event) -> None:
-        self._site, self._stop = site, stop
+        self._site, self._stop, self._inspector = site, stop, Inspector(site)
         self._fits: dict[tuple[str, str, str, bool, str | None], Fit] = {}
 
     def build(self, base: str, tasks: Sequence[Task], limit: int) -> Stack:
@@ -69,18 +71,21 @@ class Stacker:
     def _try(self, parent: str, task: Task) -> Fit:
         site, repo = self._site, self._site.repo
         assert task.work
+        if not repo.has_work(task.work.commit):
+            return Fit(faults=(MISSING_WORK,))
         merged = changes.merge(repo, parent, task.work)
         tree = regenerate(site, parent, merged, task.id, self._stop) if merged.conflicts else merged.tree
         if not tree:
             if self._stop.is_set():
                 raise SwarmError("the daemon is stopping")  # So it is not known whether this is a conflict.
             return Fit(conflicts=merged.conflicts)
-        # The guards run again, because a rename on the target can carry an edit into a protected file.
+        # The guards run again, because a rename on the target can carry an edit into a protected file,
+        # and a generated file can hold a secret.
         edits = changes.edits(repo, parent, tree)
         paths = tuple(edit.path for edit in edits)
-        if faults := guards.violations(edits, task.spec, site.config, site.fixed):
+        if faults := self._inspector.judge(edits, parent, task.spec):
             return Fit(paths=paths, faults=faults)
         sensitive = (paths or ("nothing",)) if task.spec.approve else guards.matching(site.config.gate.approve, edits)
         if sensitive and task.approved != task.work.commit:
             return Fit(paths=paths, unapproved=tuple(sensitive))
-        return Fit(repo.commit_as_user(tree, parent, commit_message(task)), paths)
+        return Fit(repo.commit_as_user(tree, parent, commit_message(task, self._inspector.secrets.mask())), paths)

@@ -19,6 +19,7 @@ from swarm.core.text import gist, safe_name
 from swarm.ledger.live import LiveLedger
 from swarm.planning import feeds, filing
 from swarm.project.task_folder import TaskFolder
+from swarm.workspace import unmasking
 from swarm.workspace.site import Site
 from swarm.workspace.slot import FIRST_GATE, Slot, Use
 
@@ -81,7 +82,8 @@ class Agenda:
                 failure, tip = None, await run_sync(self._site.target.tip)
                 landed = [id for id, _ in await run_sync(self._site.target.landed, tip)]
                 if loop.until:
-                    ran = await self._try(_GOAL, loop.until, tip, tip, loop.id)
+                    until = await run_sync(unmasking.command, self._site, loop.until)
+                    ran = await self._try(_GOAL, until, tip, tip, loop.id)
                     failure = None if ran.exit.ok else ran.failure
                 await self._ledger.update(
                     partial(loops.go_on, seen=loop, failure=failure, now=time.time(), landed=landed)
@@ -121,8 +123,11 @@ class Agenda:
 
     async def _poll(self, task: Task) -> None:
         assert task.wake_when
-        base = task.work.base if task.work else await run_sync(self._site.target.tip)
-        ran = await self._try(_WAKE, task.wake_when, task.work.commit if task.work else base, base, task.id)
+        is_here = await run_sync(self._site.repo.has_work, task.work.commit) if task.work else False
+        work = task.work if is_here else None
+        base = work.base if work else await run_sync(self._site.target.tip)
+        command = await run_sync(unmasking.command_or_failure, self._site, task.wake_when)
+        ran = await self._try(_WAKE, command, work.commit if work else base, base, task.id)
         if ran.exit.ok:
             await self._ledger.update(partial(decisions.woke, seen=task, output=ran.exit.output))
 

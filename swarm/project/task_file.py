@@ -18,7 +18,7 @@ from swarm.project.text_file import decode
 
 LARGEST = 1024 * 1024
 LONGEST_ID = 200
-KEYS = tuple(name for name in Spec.model_fields if name not in ("body", "cases", "failure", "file"))
+KEYS = tuple(name for name in Spec.model_fields if name not in ("body", "cases", "failure", "file", "unmasked_digest"))
 PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2, "normal": 2, "low": 3, "lowest": 4}
 
 _LISTS = frozenset(key for key in KEYS if get_origin(Spec.model_fields[key].annotation) is tuple)

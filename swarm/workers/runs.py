@@ -9,20 +9,23 @@ import anyio
 from anyio.to_thread import run_sync
 
 from swarm.core import budget, guards, prompts
-from swarm.core.agent import Ending, Outcome
+from swarm.core.agent import Ending, Outcome, Report
 from swarm.core.diff import Edit
-from swarm.core.errors import FAULTS
+from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.job import SETUP, Job, JobResult, Step, Ticket
 from swarm.core.model import argv
 from swarm.core.results import Result
 from swarm.core.schedule import Offer
+from swarm.core.sharing import MISSING_WORK
 from swarm.core.state import Lease, State
-from swarm.core.task import Change, Role
+from swarm.core.task import Change, Role, Task
 from swarm.git import changes
 from swarm.git.repository import Repository
 from swarm.workers.agent import Assignment, imposed
 from swarm.workers.serving import serving
+from swarm.workspace import unmasking
 from swarm.workspace.inspection import Inspector
+from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
 
 DIFF_FILE = "change.diff"
@@ -37,8 +40,47 @@ class Claim:
 
 
 async def perform(claim: Claim, state: State, inspector: Inspector) -> Result:
+    """Run what the claim is for. All that it says is masked here, before anything is stored or clipped."""
+    site, offer = claim.slot.site, claim.offer
+    task = await run_sync(prepared, site, offer.task)
+    if offer.task.work and not task.work and not offer.role.leads:
+        return Result(Outcome(ending=Ending.FINISHED), faults=(MISSING_WORK,), launched=False)
+    if task.spec.verify and offer.role in (Role.DOER, Role.CHECK):
+        try:
+            verify = await run_sync(unmasking.command, site, task.spec.verify, task.spec.file)
+        except SwarmError as error:
+            # No change could pass, so a doer asks for a person before anything is paid for.
+            why = f"verify cannot run: {error}"
+            return Result(Outcome(ending=Ending.FINISHED, report=Report(question=why)), faults=(why,), launched=False)
+        if offer.role is Role.CHECK:
+            task = task.but(spec=task.spec.but(verify=verify))
+    result = await _perform(replace(claim, offer=replace(offer, task=task)), state)
+    return await run_sync(_inspected, result, task, inspector)
+
+
+def prepared(site: Site, task: Task) -> Task:
+    """Return a task as an agent is to get it: with its whole text, and without saved work that this clone lacks."""
+    if task.work and not site.repo.has_work(task.work.commit):
+        task = task.but(work=None, summary="", feedback=(*task.feedback, MISSING_WORK))
+    return task.but(spec=unmasking.for_agent(site, task.spec))
+
+
+def _inspected(result: Result, task: Task, inspector: Inspector) -> Result:
+    """Add the guards that the run's change breaks, and mask what was said."""
+    mask, outcome, snapshot, faults = inspector.secrets.mask(fresh=True), result.outcome, result.snapshot, result.faults
+    finished = outcome.ending is Ending.FINISHED
+    if snapshot:
+        outcome = outcome.but(report=outcome.report.but(summary=outcome.report.summary or snapshot.messages))
+    # Unfinished work is searched too, so that a secret in it is remembered.
+    if snapshot and snapshot.change and (finished or mask.secrets):
+        broken = inspector.violations(snapshot.change, task.spec)
+        faults = broken if finished else ()
+    return replace(result, outcome=mask.record(outcome), faults=mask.record(faults))
+
+
+async def _perform(claim: Claim, state: State) -> Result:
     if claim.offer.role.writes:
-        return await _make(claim, state, inspector)
+        return await _make(claim, state)
     if claim.offer.role is Role.PLANNER:
         return await _plan(claim, state)
     change = claim.offer.task.work
@@ -80,7 +122,7 @@ async def _judged(claim: Claim, job: Job, outcome: Outcome, ran: JobResult) -> R
     return result
 
 
-async def _make(claim: Claim, state: State, inspector: Inspector) -> Result:
+async def _make(claim: Claim, state: State) -> Result:
     site, task = claim.slot.site, claim.offer.task
     assert claim.offer.agent
     spent = budget.pool_refusal(state.pool, site.config.limits, time.time()) or budget.task_refusal(
@@ -97,13 +139,7 @@ async def _make(claim: Claim, state: State, inspector: Inspector) -> Result:
     job = job.but(tree=merged.tree) if merged else job
     assignment = Assignment(claim.slot, task, claim.offer.role, claim.offer.agent, values, claim.offer.allowance.cap)
     outcome, ran = await assignment.run(job, claim.stop)
-    faults: tuple[str, ...] = ()
-    if snapshot := ran.snapshot:
-        summary = inspector.redact(outcome.report.summary or snapshot.messages)
-        outcome = outcome.but(report=outcome.report.but(summary=summary))
-        if snapshot.change and outcome.ending is Ending.FINISHED:
-            faults = await run_sync(inspector.violations, snapshot.change, task.spec)
-    return Result(outcome, snapshot, faults, launched=ran.step != SETUP)
+    return Result(outcome, ran.snapshot, launched=ran.step != SETUP)
 
 
 async def _plan(claim: Claim, state: State) -> Result:

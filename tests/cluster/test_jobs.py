@@ -160,3 +160,15 @@ def test_work_from_a_node_reaches_a_shared_remote(repo, nodes):
     repo.run()
     [work] = repo.git("-C", str(origin), "for-each-ref", "--format=%(refname)", "refs/swarm/work/a").split()
     assert repo.git("-C", str(origin), "show", "main:a.txt", f"{work}:a.txt").split() == ["a", "a"]
+
+
+def test_a_secret_that_only_a_node_has_neither_lands_nor_enters_the_ledger(repo, nodes):
+    key = "madeUpValue0123456789"
+    doer = """case $SWARM_TASK in leaks) echo $NODE_API_KEY > out;; *) touch fine;; esac
+    report "{\\"summary\\": \\"Used $NODE_API_KEY\\"}" """
+    nodes.configure({"roles.doer": {"pass_env": ["NODE_API_KEY"]}, "limits": {"attempts": 1}}, doer=doer)
+    repo.add("leaks", "says")
+    nodes.join("one", NODE_API_KEY=key)
+    repo.run(code=1)
+    assert repo.landed() == ["says"] and "out (from NODE_API_KEY)" in repo.tasks()["leaks"]["reason"]
+    assert "Used [redacted]" in repo.git("log", "-1") and key not in repo.git("log", "-p", "refs/swarm/ledger")

@@ -1,7 +1,7 @@
 import pytest
 
 from swarm.core.diff import Edit
-from swarm.core.guards import marker_count, secrets_in, violations
+from swarm.core.guards import marker_count, violations
 
 from support.world import configured, spec
 
@@ -43,8 +43,3 @@ def test_new_tests_new_cases_allowed_files_and_lookalikes_pass():
 def test_a_headings_underline_is_no_conflict_marker():
     assert marker_count(b"Heading\n=======\n") == 0
     assert marker_count(b"<<<<<<< ours\r\na\r\n=======\r\nb\r\n>>>>>>>\r\n") == 2
-
-
-def test_secrets_are_the_whole_file_and_the_values_that_are_named_like_one():
-    content = b'HOST=localhost\nAPI_KEY="abcd1234efgh"\nTOKEN=short\nDB=pg://me:hunter22@db/x'
-    assert secrets_in(content) == {content, b"abcd1234efgh", b"://me:hunter22@"}

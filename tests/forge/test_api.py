@@ -46,7 +46,7 @@ def test_a_lost_reply_makes_no_second_comment_even_pages_later(forge, api):
         api.put_comment(number, "status", "First")
     api.put_comment(number, "status", "First")
     api.put_comment(number, "status", f"Second {forge.token}")
-    assert forge.said(number) == [marked("status", "Second [token]")]
+    assert forge.said(number) == [marked("status", "Second [redacted]")]
     assert (forge.proxy.count("POST"), forge.proxy.count("PATCH"), len(api.comments(number))) == (1, 1, 102)
     forge.label(number)
     assert api.labelling(number, "swarm").by == MAINTAINER

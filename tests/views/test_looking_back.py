@@ -7,7 +7,7 @@ import pytest
 
 from swarm.core import retrospect
 from swarm.core.agent import Usage
-from swarm.core.masking import MASK, Mask, in_environment
+from swarm.core.masking import MASK
 from swarm.core.task import Role, Run
 
 from support.scratch import Scratch, wait_for
@@ -98,34 +98,6 @@ def test_export_masks_every_known_secret(night):
     assert [name for name, secret in SECRETS.items() if secret not in raw] == []
     assert [name for name, secret in SECRETS.items() if secret[-9:] in exported] == []
     assert json.loads(exported.splitlines()[0])["steps"][-3:] == [f"{MASK} {MASK} {MASK}", MASK, MASK]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "sk-ant-api03-" + "hush" * 8,
-        '{"text": "key:\\nsk-proj-' + "hush" * 8 + '"}',
-        "Authorization: Bearer 1" + "hush" * 8,
-        "postgres://me:hush@db/app",
-        "+-----BEGIN RSA PRIVATE KEY-----\n+hush\n+hush==\n+-----END RSA PRIVATE KEY-----",
-        "-----BEGIN OPENSSH PRIVATE KEY-----\nhush\nhush",
-        json.dumps({"text": 'a "hush" é'}),
-        "+one hush\n+two hush",
-    ],
-)
-def test_secrets_are_masked_by_shape_and_however_they_are_spelt(text):
-    assert "hush" not in Mask(['a "hush" é', "one hush\ntwo hush"])(text)
-
-
-def test_ordinary_text_and_variables_are_left_alone():
-    environ = {
-        "GIT_AUTHOR_NAME": "Some Body",
-        "SSH_AUTH_SOCK": "/tmp/agent",
-        "USE_KEY": "true",
-        "PATH": "/usr/local/bin",
-    }
-    text = "Some Body /tmp/agent true /usr/local/bin task-with-a-long-name-of-many-words http://localhost:80/@me"
-    assert Mask(in_environment(environ))(text) == text
 
 
 def test_events_are_lines_of_json_in_order(night):

@@ -44,11 +44,11 @@ def may_matter(state: State, issue: Issue, text: Spec) -> bool:
         return True
     if task.finished:
         return state.issues[str(issue.number)].ended is task.stage
-    return task.hold is Hold.EDITED or _with_text(task.spec, text) != task.spec
+    return task.hold is Hold.EDITED or not _with_text(task.spec, text).same_as(task.spec)
 
 
 def _with_text(spec: Spec, text: Spec) -> Spec:
-    return spec.but(title=text.title, body=text.body, acceptance=text.acceptance)
+    return spec.but(title=text.title, body=text.body, acceptance=text.acceptance, unmasked_digest=None)
 
 
 def see(state: State, seen: Sighting, landed: Mapping[str, str], config: Config, now: float) -> None:
@@ -71,9 +71,9 @@ def see(state: State, seen: Sighting, landed: Mapping[str, str], config: Config,
         decisions.retry(state, task.id)
     task = state.tasks[record.task]
     spec = _with_text(task.spec, seen.text)
-    differs = record.text != seen.text.text_digest or (label and spec != task.spec)
+    differs = record.text != seen.text.text_digest or (label and not spec.same_as(task.spec))
     if vouched:
-        if spec != task.spec:
+        if not spec.same_as(task.spec):
             backlog.take_in(state, [spec], {}, config, now)
         if state.tasks[task.id].hold is Hold.EDITED:
             decisions.retry(state, task.id)

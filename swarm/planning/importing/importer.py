@@ -2,11 +2,12 @@
 
 import secrets
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from swarm.core.errors import SwarmError
+from swarm.core.masking import Mask
 from swarm.core.task import Spec, Task
 from swarm.core.text import slug
 from swarm.planning.importing import origins
@@ -35,6 +36,7 @@ class Importer:
     folder: TaskFolder
     tasks: Mapping[str, Task]  # The ledger's, with the files that it has not taken in yet.
     landed: Collection[str] = ()  # The ids in the target's trailers.
+    mask: Mask = field(default_factory=Mask)  # An id is never masked, so none is made of a secret.
 
     def run(self, path: Path, parallel: bool = False, dry_run: bool = False) -> Report:
         path, root = locate(path), self.root.resolve()
@@ -64,7 +66,7 @@ class Importer:
             landed={id.casefold() for id in self.landed},
             origins=origins.load(self.folder.path),
             text_of=cache(self._text_of),
-            slug=slug,
+            slug=lambda title: slug(self.mask(title)),
         )
 
     def _text_of(self, spec: Spec) -> str:
