@@ -15,7 +15,6 @@ from swarm.core.task import Change, Hold, Task
 from swarm.core.text import safe_name, shell_text
 from swarm.daemon.presence import exclusive, seat
 from swarm.git import changes, worktree
-from swarm.git.repository import Repository
 from swarm.runtimes.registry import runtime
 from swarm.workers.agent import template
 from swarm.workers.recovery import recover
@@ -95,7 +94,7 @@ def hand_back(project: Project, id: str, summary: str) -> list[str]:
     tree = _folder(project, task) / "tree"
     if task.hold is not Hold.TAKEOVER or not tree.is_dir():
         raise SwarmError(f"{task.id} was not taken over in this clone", f"Run `swarm takeover {task.id}` first.")
-    theirs, repo = Repository.find(tree), site.repo
+    theirs, repo = site.repo.other_worktree(tree), site.repo
     head, edited = theirs.text("rev-parse", "HEAD"), theirs.edited(every_file=True)
     # They may have committed, and rebased on the target.
     base = repo.text("merge-base", head, site.target.tip())

@@ -27,25 +27,40 @@ def marker_count(content: bytes) -> int:
     return len(_MARKER.findall(content))
 
 
-def violations(edits: Sequence[Edit], spec: Spec, config: Config, fixed: Sequence[str] = ()) -> tuple[str, ...]:
-    """`fixed` are further files that belong to the run itself, such as the config that `--config` named."""
+def violations(
+    edits: Sequence[Edit], spec: Spec, config: Config, fixed: Sequence[str] = (), scripts: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """Return the rules that a change breaks.
+
+    `fixed` are further files that belong to the run itself, such as the config that `--config` named.
+    `scripts` are those that git's config names.
+    """
     gate = config.gate
-    found = [f"{rule}: {listing(paths, 20)}" for rule, paths in _rules(edits, spec, config, fixed) if paths]
+    found = [f"{rule}: {listing(paths, 20)}" for rule, paths in _rules(edits, spec, config, fixed, scripts) if paths]
     if (lines := sum(edit.lines for edit in edits)) > gate.max_diff_lines:
         largest = listing(edit.path for edit in sorted(edits, key=lambda edit: -edit.lines))
         found.append(f"The change has {lines} lines, and gate.max_diff_lines is {gate.max_diff_lines}: {largest}")
     return tuple(found)
 
 
-def _rules(edits: Sequence[Edit], spec: Spec, config: Config, fixed: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+def _touching(paths: Sequence[str], edits: Sequence[Edit]) -> list[str]:
+    """Return the edits at or under these paths, and those above one, where a link could take a folder's place."""
+    # Without letter case, as some file systems are.
+    folded = tuple(f"{normpath(path).casefold()}/" for path in paths)
+    edited = ((edit.path, f"{edit.path.casefold()}/") for edit in edits)
+    return [path for path, at in edited if at.startswith(folded) or any(each.startswith(at) for each in folded)]
+
+
+def _rules(
+    edits: Sequence[Edit], spec: Spec, config: Config, fixed: Sequence[str], scripts: Sequence[str]
+) -> Iterator[tuple[str, list[str]]]:
     gate = config.gate
     existing = [edit for edit in edits if edit.old]
     allowed = set(matching(spec.allow, edits))
-    # Without letter case, as some file systems are.
-    ours = tuple(f"{normpath(path).casefold()}/" for path in (CONFIG_FILE, config.repo.tasks, *fixed))
+    yield "A change may not touch swarm's config or tasks", _touching((CONFIG_FILE, config.repo.tasks, *fixed), edits)
     yield (
-        "A change may not touch swarm's config or tasks",
-        [edit.path for edit in edits if f"{edit.path.casefold()}/".startswith(ours)],
+        "A change may not touch what git's config names, since git runs that with no sandbox",
+        _touching(scripts, edits),
     )
     yield "A change may not touch the oracle's cases", matching(config.oracle.cases if config.oracle else (), existing)
     yield (

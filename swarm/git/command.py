@@ -10,7 +10,13 @@ from typing import IO
 from swarm.core.errors import SwarmError
 from swarm.process import short
 
+# From git 2.54, a hook may also be a command in the config. These are the events of the commands that swarm runs.
+_EVENTS = (
+    *("post-checkout", "post-index-change", "post-merge", "post-rewrite", "pre-auto-gc", "pre-merge-commit"),
+    *("pre-push", "reference-transaction"),
+)
 _SETTINGS = (
+    *(f"hook.{event}.enabled=false" for event in _EVENTS),
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
     *("submodule.recurse=false", "log.showSignature=false", "color.ui=false", "i18n.logOutputEncoding=UTF-8"),
     # git does not sync loose objects or refs by default.

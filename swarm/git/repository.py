@@ -14,6 +14,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.text import nearest
 from swarm.git.command import Git, GitError, split
 from swarm.git.objects import Object, Objects
+from swarm.git.programs import Programs, without_hooks
 from swarm.git.refs import Refs
 from swarm.git.remote import Remote
 
@@ -25,7 +26,8 @@ SIGNING_TIMEOUT = 60
 def _git_in(folder: Path) -> Git:
     if not shutil.which("git"):
         raise SwarmError("git is not on PATH", "Install git 2.38 or newer.")
-    return Git(folder, {**inherited(os.environ), "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"})
+    env = {**inherited(os.environ), "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+    return without_hooks(Git(folder, env))
 
 
 class Repository:
@@ -34,6 +36,7 @@ class Repository:
         self.objects = Objects(git, common_dir / "objects", algorithm)
         self.refs = Refs(git, self.objects, common_dir)
         self.remote: Remote | None = None
+        self._programs: Programs | None = None
 
     @classmethod
     def find(cls, folder: Path) -> Self:
@@ -82,6 +85,18 @@ class Repository:
     def config(self) -> dict[str, str]:
         entries = (entry.partition("\n") for entry in split(self.git("config", "--list", "-z")))
         return {key: value if has_value else "true" for key, has_value, value in entries}
+
+    @property
+    def programs(self) -> Programs:
+        """What the config names now. Unlike `config`, it is read again after an edit."""
+        if not self._programs or self._programs.is_outdated:
+            self._programs = Programs.of(self.git)
+        return self._programs
+
+    def other_worktree(self, folder: Path) -> Self:
+        """Open a worktree of this repository that may hold a change."""
+        git = Git(folder, self.git.env, self.programs.options)
+        return type(self)(git, self.common_dir, self.objects.algorithm)
 
     def resolve(self, revision: str) -> str | None:
         found = self.objects.read(f"{revision}^{{commit}}")

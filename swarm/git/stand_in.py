@@ -8,6 +8,7 @@ from typing import Self
 
 from swarm.core.environment import inherited
 from swarm.git.command import Git
+from swarm.git.programs import without_hooks
 from swarm.git.repository import Repository
 
 _SETTINGS = ("core.autocrlf", "core.eol")
@@ -38,7 +39,7 @@ class Traits:
 def open_stand_in(folder: Path, traits: Traits) -> Repository:
     """Creates it, if need be."""
     (folder / ".git/info").mkdir(parents=True, exist_ok=True)
-    git = Git(folder, inherited(os.environ))
+    git = without_hooks(Git(folder, inherited(os.environ)))
     git("init", "--quiet", "--template=", f"--object-format={traits.algorithm}")
     for key in _SETTINGS:
         git.attempt("config", "--unset-all", key)

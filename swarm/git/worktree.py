@@ -12,6 +12,7 @@ from swarm.core.text import digest
 from swarm.git import changes
 from swarm.git.command import Git, GitError, join, settings, split
 from swarm.git.objects import FILE, SUBMODULE
+from swarm.git.programs import Programs
 from swarm.git.repository import Repository
 
 _PLAIN = settings(
@@ -38,8 +39,8 @@ class Checkout:
         return self.git.cwd
 
 
-def _aimed(git: Git, git_dir: Path, folder: Path, index: Path) -> Git:
-    options = (*_PLAIN, f"--git-dir={git_dir}", f"--work-tree={folder}")
+def _aimed(git: Git, programs: Programs, git_dir: Path, folder: Path, index: Path) -> Git:
+    options = (*_PLAIN, *programs.options, f"--git-dir={git_dir}", f"--work-tree={folder}")
     return Git(folder, {**git.env, "GIT_INDEX_FILE": str(index)}, options)
 
 
@@ -58,8 +59,8 @@ def register(repo: Repository, folder: Path) -> Path:
 def lend_out(repo: Repository, folder: Path, commit: str, tree: str) -> None:
     """An ordinary worktree at `commit`, whose files are those of `tree`."""
     with _ADMINISTRATION:
-        repo.git("worktree", "add", "--quiet", "--detach", "--force", str(folder), commit)
-    Git(folder, repo.git.env)("read-tree", "--reset", "-u", tree)
+        repo.git("worktree", "add", "--quiet", "--detach", "--force", "--no-checkout", str(folder), commit)
+    repo.other_worktree(folder).git("read-tree", "--reset", "-u", tree)
 
 
 def unregister(repo: Repository, folder: Path) -> None:
@@ -71,8 +72,12 @@ class Worktree:
     def __init__(self, repo: Repository, git: Git, folder: Path, git_dir: Path) -> None:
         self.repo, self.folder, self.git_dir = repo, folder, git_dir
         self.index = git_dir / "index"
-        self.git = _aimed(git, git_dir, folder, self.index)
+        self._git = git
         self._seen: tuple[str, float] | None = None  # The tree that a snapshot found all files to match, and when.
+
+    @property
+    def git(self) -> Git:
+        return _aimed(self._git, self.repo.programs, self.git_dir, self.folder, self.index)
 
     def disturb(self) -> None:
         """Call this before anything else writes to the files."""
@@ -139,7 +144,8 @@ class Worktree:
             if folder.is_symlink():
                 folder.unlink()
             folder.mkdir(exist_ok=True)
-            checkout = Checkout(_aimed(self.git, git_dir, folder, index), git_dir, index, commit)
+            programs = Programs.of(Git(theirs / path, self.repo.git.env))
+            checkout = Checkout(_aimed(self._git, programs, git_dir, folder, index), git_dir, index, commit)
             checkout.git("read-tree", "--reset", "-u", commit)
             yield checkout
             yield from self._submodules(checkout, theirs / path)

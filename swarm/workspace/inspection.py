@@ -26,7 +26,7 @@ class Inspector:
         """Apply the guards to these edits, once they have been searched for secrets."""
         site, mask = self._site, self.secrets.mask()
         searched = [self._search(edit, base, mask) for edit in edits] if mask.secrets else edits
-        return guards.violations(searched, spec, site.config, site.fixed)
+        return guards.violations(searched, spec, site.config, site.fixed, site.repo.programs.scripts)
 
     def _open(self, edit: Edit) -> Edit:
         if not edit.new:
