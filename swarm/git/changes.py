@@ -1,16 +1,15 @@
 """Comparing and merging commits, with no checkout."""
 
 import os
-import posixpath
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from swarm.core.diff import Edit
 from swarm.core.task import Change
 from swarm.git.command import Git, GitError, join, split
-from swarm.git.objects import LINK, SUBMODULE
+from swarm.git.objects import SUBMODULE
 from swarm.git.repository import Repository
 
 
@@ -82,29 +81,6 @@ def edits(repo: Repository, old: str, new: str) -> list[Edit]:
 
 def patch(repo: Repository, change: Change) -> str:
     return _diff(repo, "-p", "-M", "--no-ext-diff", change.base, change.commit).decode(errors="replace")
-
-
-def link_targets(repo: Repository, commit: str, folders: Iterable[str], names: Collection[str]) -> list[str]:
-    """The paths that links with these names, in these folders, lead through."""
-
-    def follow(path: str) -> str | None:
-        folder, name = posixpath.split(path)
-        tree = repo.objects.read(f"{commit}:{folder}") if not path.startswith(("/", "..")) else None
-        mode, blob = tree.entries().get(name, ("", "")) if tree and tree.kind == "tree" else ("", "")
-        return (
-            posixpath.normpath(posixpath.join(folder, os.fsdecode(repo.objects.need(blob).data)))
-            if mode == LINK
-            else None
-        )
-
-    found: list[str] = []
-    for folder in folders:
-        tree = repo.objects.read(f"{commit}:{folder}")
-        for name in tree.entries().keys() & names if tree and tree.kind == "tree" else ():
-            path: str | None = posixpath.join(folder, name)
-            while path and (path := follow(path)) and path not in found:
-                found.append(path)
-    return found
 
 
 def uncommitted(repo: Repository, paths: Iterable[str]) -> Change | None:

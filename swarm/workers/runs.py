@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import PurePosixPath
 
 import anyio
 from anyio.to_thread import run_sync
@@ -20,6 +19,7 @@ from swarm.core.sharing import MISSING_WORK
 from swarm.core.state import Lease, State
 from swarm.core.task import Change, Role, Task
 from swarm.git import changes
+from swarm.git.instructions import instructions_in
 from swarm.git.repository import Repository
 from swarm.workers.agent import Assignment, imposed
 from swarm.workers.serving import serving
@@ -187,8 +187,6 @@ async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobR
 
 
 def instruction_files(repo: Repository, base: str, edits: list[Edit]) -> list[str]:
-    """The edited files that instruct agents: by their own name, or by that of a link to them."""
-    folders = {"", *(str(parent) for edit in edits for parent in PurePosixPath(edit.path).parents[:-1])}
-    linked = tuple(f"{path}/" for path in changes.link_targets(repo, base, folders, guards.INSTRUCTIONS))
-    named = guards.matching(guards.INSTRUCTIONS, edits)
-    return [edit.path for edit in edits if edit.path in named or f"{edit.path}/".startswith(linked)]
+    """Return the edited files that instruct agents: by their own name, or through an import or a link in `base`."""
+    named, reached = set(guards.matching(guards.INSTRUCTIONS, edits)), instructions_in(repo, base)
+    return [edit.path for edit in edits if edit.path in named or reached.cover(edit.path)]
