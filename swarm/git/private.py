@@ -4,7 +4,9 @@ Linked worktrees share refs, config, hooks and the stash. With this in their pla
 git command an agent runs touches only a folder that is thrown away.
 """
 
+import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +29,7 @@ def _config(repo: Repository) -> str:
         "commit.gpgsign": "false",
         "tag.gpgsign": "false",
         "gc.auto": "0",
+        "core.usereplacerefs": "true",  # They hide held-out cases.
     }
     if repo.objects.algorithm != "sha1":
         values |= {"core.repositoryformatversion": "1", "extensions.objectformat": repo.objects.algorithm}
@@ -60,6 +63,16 @@ def create(folder: Path, repo: Repository, source: Path, head: str, index: Path,
             shutil.copyfile(source / name, folder / name)
     # With its time, by which git knows which entries it may trust.
     shutil.copy2(index, folder / "index")
+
+
+def leave_out(folder: Path, paths: Iterable[str]) -> None:
+    """Make it a sparse checkout, so that git writes none of these files, whichever commit is checked out."""
+    escaped = (re.sub(r"([][*?\\ ])", r"\\\1", path).replace("\n", "?") for path in paths)
+    # Setup has run by now, and may have left links.
+    if not (folder / "info").is_symlink():
+        _write(folder / "info/sparse-checkout", "/*\n" + "".join(f"!/{path}\n" for path in escaped))
+        config = (folder / "config").read_text(errors="surrogateescape") if not (folder / "config").is_symlink() else ""
+        _write(folder / "config", f"{config}[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = false\n")
 
 
 def keep_commits(folder: Path, repo: Repository, base: str, prefix: str) -> str:

@@ -2,6 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
+from swarm.core.holdout import NOTE
 from swarm.core.job import Snapshot, Ticket, work_ref
 from swarm.core.model import Model
 from swarm.core.patterns import matcher
@@ -32,8 +33,11 @@ class Provisions(Model):
         )
 
     def cover(self, tree: Path, path: str, tracked: bool) -> bool:
+        if tracked and path in self.edited:
+            # A held-out case comes back as a note if the agent asks git for that very file.
+            return self.edited[path] == files.stamp(tree / path) or files.read_bytes(tree / path, len(NOTE) + 1) == NOTE
         if tracked:
-            return path in self.edited and self.edited[path] == files.stamp(tree / path)
+            return False
         return path in self.created or path.startswith(self.folders)
 
 

@@ -1,7 +1,8 @@
 """Keeping the oracle's held-out cases out of an agent's slot.
 
 The slot's git dir borrows the repository's objects, so the cases cannot be taken out of it. Replace refs make git show
-a note in their place. That stops an agent that comes across them, and not one that sets out to read them.
+a note in the place of each version that they have had.
+That stops an agent that comes across them, and not one that sets out to read them.
 """
 
 import os
@@ -10,15 +11,17 @@ from functools import lru_cache
 from pathlib import Path
 from posixpath import commonpath, dirname
 
-from swarm.core.holdout import held_out
+from swarm.core.holdout import NOTE, held_out
 from swarm.core.oracle.config import OracleConfig
 from swarm.core.oracle.suite import cases_among
+from swarm.git import private
 from swarm.git.command import join
 from swarm.git.repository import Repository
+from swarm.git.versions import Versions
 from swarm.git.worktree import Worktree
 from swarm.workspace import files
 
-_NOTE = b"This file is held out by oracle.holdout.\n"
+_versions = lru_cache(maxsize=4)(Versions)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Withheld:
             # Saved work may have deleted one, in which case a guard will speak.
             listed = set(os.fsdecode(git("ls-files", "-z")).split("\0")).intersection(self.paths)
             git("update-index", "-z", "--skip-worktree", "--stdin", stdin=join(listed))
+            private.leave_out(index.parent, self.paths)
 
 
 @lru_cache(maxsize=4)
@@ -47,14 +51,22 @@ def withheld(repo: Repository, commit: str, oracle: OracleConfig | None) -> With
     blobs = {os.fsdecode(name): facts.split()[2].decode() for facts, _, name in entries if b" blob " in facts}
     if not (paths := held_out(cases_among(blobs, oracle), oracle)):
         return Withheld()
-    if oracle.expected:
-        recordings = tuple(f"{oracle.expected}/{case}/" for case in paths)
-        paths |= {path for path in blobs if path.startswith(recordings)}
-    note = repo.objects.make("blob", _NOTE)
+    recordings = tuple(f"{oracle.expected}/{case}/" for case in paths) if oracle.expected else ()
+    paths |= {path for path in blobs if path.startswith(recordings)}
+    note, empty = repo.objects.make("blob", NOTE), repo.objects.make("blob", b"")
     repo.objects.store([note])
-    # A visible file with the same content has the same id.
-    secret = {blobs[path] for path in paths} - {blob for path, blob in blobs.items() if path not in paths} - {note.id}
     folder = commonpath([dirname(path) for path in paths])
     tops = {folder} if folder else {path.partition("/")[0] for path in paths}
-    refs = {f"refs/replace/{blob}": note.id for blob in sorted(secret)}
+    # A slot has the tags too, and those may be on other lines of history.
+    tips = (commit, *repo.refs.under("refs/tags/").values())
+    older = _versions(repo).of(tips, tops, lambda path: path.startswith(recordings) or _is_held_out(path, oracle))
+    # A visible file with the same content has the same id.
+    visible = {note.id, empty.id, *(blob for path, blob in blobs.items() if path not in paths)}
+    refs = {f"refs/replace/{blob}": note.id for blob in sorted({*older, *(blobs[path] for path in paths)} - visible)}
     return Withheld(tuple(sorted(paths)), refs, tuple(str(repo.root / top) for top in sorted(tops)))
+
+
+@lru_cache(maxsize=1 << 17)
+def _is_held_out(path: str, oracle: OracleConfig) -> bool:
+    """Whether a file of any commit is a held-out case."""
+    return bool(held_out(cases_among([path], oracle), oracle))

@@ -86,3 +86,28 @@ def test_the_candidate_cannot_run_a_hidden_program(repo, confinement):
     [row] = repo.json("oracle", "status")["commits"]
     assert row["visible"]["failed"] == (2 if confinement["sandbox"]["mode"] == "bwrap" else 1)
     assert "oracle.hide forbids running tac" in repo.swarm("oracle", "run", "cases/by_name", code=1)
+
+
+def test_held_out_cases_are_hidden_in_older_commits_and_under_older_names(repo):
+    names = [f"add_{n}" for n in range(8)]
+    held = held_out((f"cases/{name}" for name in names), OracleConfig(**ORACLE, holdout=0.5))
+    filler = "# A line that makes each version much like the next.\n" * 4
+    repo.commit({f"drafts/{name}.old": f"{filler}echo drafted {name}" for name in names})
+    repo.commit({f"drafts/{name}.old": f"{filler}echo mended {name}" for name in names})
+    (repo.path / "cases").mkdir()
+    for name in names:
+        repo.git("mv", f"drafts/{name}.old", f"cases/{name}")
+    repo.git("commit", "-qm", "Renamed")
+    repo.git("checkout", "-qb", "release")
+    repo.commit({f"cases/{name}": f"echo tagged {name}" for name in names})
+    repo.git("tag", "v1")
+    repo.git("checkout", "-q", "main")
+    repo.git("config", "--global", "core.useReplaceRefs", "false")
+    doer = """{ git log -p --all; for old in $(git rev-list --all); do git show $old; git checkout -qf $old
+        cat cases/* drafts/*; done; git checkout -qf main; } > "$LOG/seen" 2>&1; touch ops/add
+        for case in $(git ls-files cases); do git show HEAD:$case > $case; done"""
+    start(repo, names, doer, holdout="50%")
+    repo.run()
+    seen = "\n".join(repo.lines("seen"))
+    for version in ("drafted", "mended", "tagged", "content of"):
+        assert {f"cases/{name}" for name in names if f"{version} {name}" not in seen} == held != set()
