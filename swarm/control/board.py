@@ -11,6 +11,7 @@ from swarm.control.project import Picture, Project
 from swarm.control.status import Overview, TaskStatus, overview
 from swarm.control.steps import LatestStep
 from swarm.control.trends import Trends, trends
+from swarm.core import budget
 from swarm.core.config import CONFIG_FILE
 from swarm.core.standing import Status
 from swarm.core.state import State
@@ -106,7 +107,7 @@ class Watch:
             steps={each.task: self._steps[each.log].read() for each in leases if each.log in self._steps},
             trends=self._trends_of(look, period),
             budget_usd=limits.budget_usd,
-            daily_usd=limits.daily_usd,
+            daily_usd=budget.daily_cap(look.state.pool, limits, time.time()),
         )
 
     def _trends_of(self, look: Look, period: float | None) -> Trends:

@@ -4,7 +4,9 @@ import time
 from collections.abc import Iterator
 
 from swarm.control.project import Project
-from swarm.core import budget, graph, prompts
+from swarm.core import budget, graph, prompts, schedule
+from swarm.core.config import RoleConfig
+from swarm.core.funding import Funds
 from swarm.core.job import Job
 from swarm.core.schedule import agents_for
 from swarm.core.state import State
@@ -13,7 +15,7 @@ from swarm.core.text import count, shell_text
 from swarm.daemon import preflight
 from swarm.daemon.options import Options
 from swarm.git.repository import Repository
-from swarm.runtimes.registry import runtime
+from swarm.runtimes.billing import AgentTerms
 from swarm.workers.agent import Assignment
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot, Use
@@ -31,6 +33,12 @@ def rehearse(repo: Repository, options: Options) -> Iterator[str]:
     waves = [sorted(wave, key=rank.__getitem__) for wave in graph.waves(specs)]
     order = [(number, state.tasks[id]) for number, wave in enumerate(waves, 1) for id in wave][: scope.most]
     yield from (f"Note: {notice}" for notice in preflight.notices(site))
+    terms = AgentTerms(config, repo.root)
+    budget.note_metered(state, terms.metered_roles(), replace=not project.attended())
+    if not project.attended():
+        state.pool = state.pool.but(workers=config.workers.count)
+    if refusal := schedule.refusal(state, config.limits, time.time()):
+        yield f"Note: no new work would start, because {refusal}"
     yield f"{count(config.workers.count, 'worker')} would land {count(len(order), 'task')} on {site.branch}:"
     for wave, task in order:
         yield f"  wave {wave}  {task.id}: {task.spec.title}" + (f" (held: {task.hold})" if task.hold else "")
@@ -39,18 +47,23 @@ def rehearse(repo: Repository, options: Options) -> Iterator[str]:
     commands = {"setup": config.workers.setup, "check": config.gate.check, "gate": config.gate.command}
     yield from ("", *(f"{name}: {shell_text(command)}" for name, command in commands.items() if command))
     if first := next((task for _, task in order if task.stage is Stage.DO and not task.hold), None):
-        yield from _first_runs(site, state, first)
+        yield from _first_runs(site, state, first, terms)
 
 
-def _first_runs(site: Site, state: State, task: Task) -> Iterator[str]:
+def _first_runs(site: Site, state: State, task: Task, terms: AgentTerms) -> Iterator[str]:
     config, slot = site.config, Slot(site, Use.DOER, 0)
     doer = agents_for(task, Role.DOER, config)[0]
     assert doer
-    allowed = budget.allowance(state, task, config, runtime(doer.runtime).caps_itself, time.time())
-    cap = allowed.cap if allowed else None
-    runs = [Assignment(slot, task, Role.DOER, doer, prompts.for_doer(state, task, config, ()), cap)]
+    funds = Funds(state, config, time.time())
+
+    def cap(role: Role, agent: RoleConfig) -> float | None:
+        allowed = funds.allowance(task, role, terms(agent))
+        return allowed.cap if allowed else None
+
+    runs = [Assignment(slot, task, Role.DOER, doer, prompts.for_doer(state, task, config, ()), cap(Role.DOER, doer))]
     if reviewer := config.roles.reviewer:
-        runs.append(Assignment(Slot(site, Use.REVIEWER, 0), task, Role.REVIEWER, reviewer, {}))
+        its_cap = cap(Role.REVIEWER, reviewer)
+        runs.append(Assignment(Slot(site, Use.REVIEWER, 0), task, Role.REVIEWER, reviewer, {}, its_cap))
     for run in runs:
         yield f"{run.role}: {shell_text(run.equip(Job(commit='', base='', steps=(), log='')).steps[0].argv)}"
     yield from ("", f"The first prompt, for {task.id}:", "", runs[0].prompt)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swarm.control.project import Project
-from swarm.core import budget, loops, pauses
+from swarm.core import budget, loops, pauses, schedule
 from swarm.core.config import LimitsConfig
 from swarm.core.forge import pulls
 from swarm.core.standing import Status, standing
@@ -150,7 +150,7 @@ def describe(
         *(pauses.describe(agent, each) for agent, each in state.pool.pauses.items() if pauses.in_force(each, now)),
         pauses.HALTED if state.pool.halted else None,
         state.pool.shortage if running else None,
-        refusal.reason if (refusal := budget.pool_refusal(state.pool, limits, now)) else None,
+        schedule.refusal(state, limits, now),
     ]
     spent = budget.total(state.pool)
     queued = [task for task in state.tasks.values() if task.stage is Stage.QUEUE and not task.hold]

@@ -1,9 +1,17 @@
 """The shape of swarm.toml."""
 
 from posixpath import normpath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from swarm.core.cluster_config import ClusterConfig
 from swarm.core.forge.config import ForgeConfig
@@ -14,11 +22,24 @@ from swarm.core.oracle.config import OracleConfig
 
 CONFIG_FILE = "swarm.toml"
 MOST_WORKERS = 1000
+OFF: Final = "off"
 DEPENDENCY_FOLDERS = (".venv", "venv", "node_modules", "target", "vendor", ".gradle", ".tox")
 
 Positive = Annotated[int, Field(ge=1, strict=True)]
 Dollars = Annotated[float, Field(gt=0)]
 RuntimeName = Literal["claude", "codex", "gemini", "opencode", "acp", "command"]
+
+
+def _or_off(wanted: str) -> WrapValidator:
+    """Give one error for a limit that can be turned off, where pydantic would give one for each choice."""
+
+    def check(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(f'should be {wanted}, or "{OFF}"') from None
+
+    return WrapValidator(check)
 
 
 class RepoConfig(Model):
@@ -150,14 +171,20 @@ class LimitsConfig(Model):
     backoff: Duration = 10
     budget_usd: Dollars | None = None
     task_budget_usd: Dollars | None = None
-    daily_usd: Dollars | None = None
+    daily_usd: Annotated[Dollars | Literal["off"] | None, _or_off("a number above zero")] = None
     quota: Annotated[float, BeforeValidator(fraction)] | None = None
-    stall_runs: Positive | None = None
+    stall_runs: Annotated[Positive | Literal["off"] | None, _or_off("a whole number above zero")] = None
     log_mb: Annotated[float, Field(gt=0)] = 2000
 
     @property
     def in_dollars(self) -> bool:
-        return bool(self.budget_usd or self.task_budget_usd or self.daily_usd)
+        """Whether the user has set a budget."""
+        return bool(self.budget_usd or self.task_budget_usd) or self.daily_usd not in (None, OFF)
+
+    @property
+    def has_default_cap(self) -> bool:
+        """Whether agents that are billed by use get the default daily cap."""
+        return not self.in_dollars and self.daily_usd != OFF
 
 
 class Price(Model):

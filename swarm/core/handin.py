@@ -1,11 +1,11 @@
 """What the end of a run means for its task. Handing in and releasing the lease are one swap."""
 
-from swarm.core import budget, leases, pauses
+from swarm.core import budget, leases, pauses, stall
 from swarm.core.agent import Ending, Outcome
 from swarm.core.config import Config
 from swarm.core.lifecycle import backoff, delay, fail, record, set_back, to_doer, wait_after
 from swarm.core.pauses import MACHINE
-from swarm.core.results import Result, Step, after_run, after_simplifier
+from swarm.core.results import Result, Step, after_run, after_simplifier, go_on
 from swarm.core.state import Lease, State, Trouble
 from swarm.core.task import Hold, Role, Run, Stage, Task
 from swarm.core.text import clip, gist
@@ -36,7 +36,7 @@ def hand_in(state: State, lease: Lease, result: Result, config: Config, now: flo
     elif not wanted:
         step = Step(task, "stopped", "by a person")
     elif result.outcome.ending is not Ending.FINISHED:
-        step = _unfinished(task, lease.role, result.outcome, own_fault, config, now)
+        step = _unfinished(task, lease, result, own_fault, config, now)
     else:
         step = after_run(state, task, lease, result, config, now)
     _write_down(state, lease, result, step, config, now)
@@ -61,6 +61,7 @@ def _write_down(state: State, lease: Lease, result: Result, step: Step, config: 
             pool = pool.but(fruitless_runs=pool.fruitless_runs + fruitless, blind_runs=pool.blind_runs + blind)
         state.pool = pool
     newly_held = task.hold and task.hold is not state.tasks[task.id].hold
+    stall.note_attempts(state, task)
     state.put(task)
     state.say(lease.task, step.word, gist(step.detail))
     if newly_held:
@@ -89,7 +90,8 @@ def _note_health(state: State, lease: Lease, outcome: Outcome, config: Config, n
     return True
 
 
-def _unfinished(task: Task, role: Role, outcome: Outcome, own_fault: bool, config: Config, now: float) -> Step:
+def _unfinished(task: Task, lease: Lease, result: Result, own_fault: bool, config: Config, now: float) -> Step:
+    role, outcome = lease.role, result.outcome
     limits, ending = config.limits, outcome.ending
     why = f"The {role} run {'crashed' if ending is Ending.CRASHED else 'ended early'}: {outcome.detail or ending}"
     broke = own_fault and ending in (Ending.CRASHED, Ending.TIMED_OUT)
@@ -101,7 +103,9 @@ def _unfinished(task: Task, role: Role, outcome: Outcome, own_fault: bool, confi
         task = delay(fail(task, limits, why), now + backoff(limits, task.attempts + 1))
     elif role.leads and ending is Ending.CONTEXT_FULL:
         # With nothing to show, a fresh context would only fill up in the same way.
-        task = (to_doer if task.work else fail)(task, limits, _FULL_CONTEXT)
+        task = (to_doer if result.progressed else fail)(task, limits, _FULL_CONTEXT)
+    elif role.leads and ending is Ending.OVER_BUDGET:
+        task = go_on(task, ending, lease, result, config)
     elif role.leads:
         task = to_doer(task, limits)
     elif ending is Ending.INTERRUPTED:

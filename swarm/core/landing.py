@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from swarm.core import stall
 from swarm.core.config import Config
 from swarm.core.lifecycle import advance, fail, finish, hold, next_role, record, set_back, to_doer
 from swarm.core.state import GateRun, Member, Pass, Receipt, State
@@ -19,6 +20,7 @@ def queued(state: State, seen: Task) -> Task | None:
 
 
 def _leave(state: State, task: Task, run: Run) -> None:
+    stall.note_attempts(state, task)
     state.put(record(task, run))
     state.say(task.id, run.result, gist(run.detail))
     if task.hold:
@@ -126,7 +128,7 @@ def landed(state: State, id: str, commit: str, gated: Pass) -> None:
     task = state.tasks[id]
     run = Run(role=Role.GATE, result="landed", started=gated.started, seconds=gated.seconds, log=gated.log)
     state.put(record(finish(task, commit), run))
-    state.pool = state.pool.but(fruitless_runs=0)
+    stall.reset(state)
     if task.lesson:
         state.meta = state.meta.but(lessons=_within_cap({**state.meta.lessons, task.id: task.lesson}))
     state.say(task.id, "landed", f"{commit[:12]} {task.spec.title}")

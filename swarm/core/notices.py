@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from swarm.core import budget, pauses
+from swarm.core import budget, pauses, schedule
 from swarm.core.config import LimitsConfig
 from swarm.core.landing import IN_THE_WAY
 from swarm.core.standing import Status, standing
@@ -47,8 +47,8 @@ def _of_pool(state: State, limits: LimitsConfig, now: float) -> Iterator[tuple[s
             yield f"pause {kind} {pause.trouble} {agent}", Notice(kind, pauses.describe(agent, pause))
     if state.pool.shortage:
         yield "shortage", Notice(Kind.PAUSED, state.pool.shortage)
-    if refusal := budget.pool_refusal(state.pool, limits, now):
-        yield "budget", Notice(Kind.BUDGET, refusal.reason)
+    if refusal := schedule.refusal(state, limits, now):
+        yield "budget", Notice(Kind.BUDGET, refusal)
 
 
 def _of_tasks(state: State, limits: LimitsConfig, now: float) -> Iterator[tuple[str, Notice]]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
+from swarm.core import stall
 from swarm.core.config import LimitsConfig, RoleConfig
 from swarm.core.lifecycle import backoff, to_doer
 from swarm.core.state import Crash, Lease, Pause, State, Trouble
@@ -109,7 +110,8 @@ def halt(state: State) -> None:
 
 def resume(state: State) -> None:
     """A person's word that whatever stopped the pool is over."""
-    state.pool = state.pool.but(pauses={}, crashes={}, halted=False, fruitless_runs=0, blind_runs=0)
+    state.pool = state.pool.but(pauses={}, crashes={}, halted=False, blind_runs=0)
+    stall.reset(state)
     state.say(None, "resumed", "by a person")
 
 

@@ -14,6 +14,7 @@ from swarm.core.text import clip, listing, one_line, span
 
 LONGEST_WAIT = 86400  # For `wake_when`, unless `sleep` gives another.
 MOST_CRITERIA = 100
+REAL_WAIT = 3600  # A run that comes this long after the last one may find that it must wait again.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Result:
     faults: tuple[str, ...] = ()  # Of the change: broken guards, or a failed check.
     launched: bool = True  # An agent was started, so there may be a cost.
     bare: bool = False  # A planner found no project on the target.
+    as_found: bool = False  # The doer left the saved work just as it was given it.
+
+    @property
+    def progressed(self) -> bool:
+        """Whether this run changed any file."""
+        return bool(self.snapshot and self.snapshot.change) and not self.as_found
 
 
 @dataclass(frozen=True)
@@ -66,13 +73,17 @@ def _after_doer(state: State, task: Task, lease: Lease, result: Result, config: 
     if report.question:
         question = clip(report.question, 2000)
         return Step(hold(task, Hold.QUESTION, question), "asked", question)
+    if report.more and not result.progressed:
+        why = "The run reported `more`, but changed nothing."
+        return Step(fail(task, limits, why), "no change", f"{why} {report.summary or ''}".strip())
     if report.more:
         return Step(to_doer(task, limits), "goes on", report.summary or "")
     if report.sleep or report.wake_when:
         seconds = report.sleep or LONGEST_WAIT
         detail = span(seconds) + (f", or until this passes: {report.wake_when}" if report.wake_when else "")
-        return Step(delay(to_doer(task.but(wake_when=report.wake_when), limits), now + seconds), "sleeps", detail)
-    if report.needs and (step := _needing(state, task, report.needs, config)):
+        task = task.but(wake_when=report.wake_when)
+        return Step(delay(go_on(task, "sleeps", lease, result, config), now + seconds), "sleeps", detail)
+    if report.needs and (step := _needing(state, task, report.needs, lease, result, config)):
         return step
     if not task.work:
         return _unchanged(task, result, config, now)
@@ -86,7 +97,21 @@ def _after_doer(state: State, task: Task, lease: Lease, result: Result, config: 
     return Step(advance(task.but(feedback=(), setbacks=fresh), config, now), "handed in", task.summary)
 
 
-def _needing(state: State, task: Task, names: Sequence[str], config: Config) -> Step | None:
+def go_on(task: Task, word: str, lease: Lease, result: Result, config: Config) -> Task:
+    """Send a task back to its doer after a run that could not finish, for the reason `word`.
+
+    That uses no attempt, unless the run changed nothing and only repeated the one just before it.
+    """
+    last = task.runs[-1] if task.runs else None
+    repeats = last and last.result == word and lease.started < last.started + last.seconds + REAL_WAIT
+    if repeats and result.snapshot and not result.progressed:
+        return fail(task, config.limits, f"The run changed nothing, and ended like the one before it: {word}.")
+    return to_doer(task, config.limits)
+
+
+def _needing(
+    state: State, task: Task, names: Sequence[str], lease: Lease, result: Result, config: Config
+) -> Step | None:
     ids = {id.casefold(): id for id in state.tasks}
     needs = tuple(dict.fromkeys(ids.get(name.casefold(), name) for name in names[:20]))
     specs = {id: each.spec.but(depends_on=each.prerequisites) for id, each in state.tasks.items()}
@@ -94,10 +119,12 @@ def _needing(state: State, task: Task, names: Sequence[str], config: Config) -> 
     if wrong := graph.faults(specs).get(task.id):
         why = f"`needs` cannot hold: {wrong}. To propose a new task, use `followups`."
         return Step(fail(task, config.limits, why), "needs", why)
-    if not (open := tuple(id for id in needs if state.tasks[id].stage is not Stage.DONE)):
-        # They landed during this run, or it has them already. Only in the first case is another run any use.
-        open = tuple(id for id in needs if id not in task.prerequisites)
-    return Step(to_doer(task.but(needs=(*task.needs, *open)), config.limits), "needs", listing(open)) if open else None
+    if unfinished := tuple(id for id in needs if state.tasks[id].stage is not Stage.DONE):
+        return Step(to_doer(task.but(needs=(*task.needs, *unfinished)), config.limits), "needs", listing(unfinished))
+    # They landed during this run, or it has them already. Only in the first case is another run any use.
+    if new := tuple(id for id in needs if id not in task.prerequisites):
+        return Step(go_on(task.but(needs=(*task.needs, *new)), "needs", lease, result, config), "needs", listing(new))
+    return None
 
 
 def _unchanged(task: Task, result: Result, config: Config, now: float) -> Step:

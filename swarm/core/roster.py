@@ -24,11 +24,19 @@ def rules(config: Config, branch: str) -> str:
 def join(state: State, daemon: Registration) -> None:
     if daemon.owner not in state.daemons:
         state.daemons[daemon.owner] = daemon
+    _count_workers(state)
+
+
+def _count_workers(state: State) -> None:
+    """Keep the pool's number of workers, which stands after the last daemon has left."""
+    if state.daemons:
+        state.pool = state.pool.but(workers=sum(daemon.workers for daemon in state.daemons.values()))
 
 
 def leave(state: State, owner: str) -> None:
     if owner in state.daemons:
         del state.daemons[owner]
+        _count_workers(state)
     if state.queue.owner == owner:
         state.queue = state.queue.but(owner=None, running=())
 
@@ -68,6 +76,7 @@ def scale(state: State, workers: int) -> None:
         raise SwarmError(f"{workers} is out of range", f"Give from 1 to {MOST_WORKERS} workers, or run `swarm pause`.")
     for daemon in list(state.daemons.values()):
         state.daemons[daemon.owner] = daemon.but(workers=workers)
+    _count_workers(state)
     each = f" on each of {len(state.daemons)} daemons" * (len(state.daemons) > 1)
     state.say(None, "scaled", f"to {count(workers, 'worker')}{each}")
 

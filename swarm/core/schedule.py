@@ -1,13 +1,13 @@
 """Which run starts next."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
-from swarm.core import budget, pauses, roster
-from swarm.core.budget import Allowance
-from swarm.core.config import Config, RoleConfig
+from swarm.core import budget, pauses, roster, stall
+from swarm.core.config import Config, LimitsConfig, RoleConfig
+from swarm.core.funding import Allowance, Funds, Terms
 from swarm.core.lifecycle import next_role
 from swarm.core.pauses import MACHINE
 from swarm.core.scope import midnight_after
@@ -24,7 +24,7 @@ _LOOKAHEAD = 64  # Ready tasks that are considered, in search of one that is in 
 class Offer:
     task: Task
     role: Role
-    agent: RoleConfig | None
+    agent: RoleConfig | None  # None for a check, and for a simplifier that is skipped.
     allowance: Allowance = field(default_factory=Allowance)
 
 
@@ -55,7 +55,7 @@ def next_run(
     busy: Collection[str],
     config: Config,
     now: float,
-    self_capping: Collection[str] = (),
+    terms: Callable[[RoleConfig], Terms] = lambda agent: Terms(),
     owner: str = "",
 ) -> Offer | Wait:
     """`order` is the ranking of the tasks that may run. Finished work is judged before new work starts."""
@@ -80,15 +80,19 @@ def next_run(
         and all(state.tasks[needed].stage is Stage.DONE for needed in task.prerequisites)
         and not task.accepted
         and contested.isdisjoint(task.contested)
-        and not budget.task_refusal(task, config.limits)
+        and not budget.task_refusal(task, config.limits, state.pool)
     )
     waits: list[Wait] = []
-    offer = next(_offers(state, to_judge, config, now, waits), None)
+    funds = Funds(state, config, now)
+    judges = (
+        _fund_judge(state, each, funds, terms, config, now) for each in _offers(state, to_judge, config, now, waits)
+    )
+    offer = next(filter(None, judges), None)
     if draining and not offer:
         return Wait()
     offers = islice(_offers(state, to_do, config, now, waits), _LOOKAHEAD)
     if not offer and (first := next(offers, None)):
-        funded = _fund(state, _best(state, first, offers, in_flight), config, now, self_capping)
+        funded = _fund_work(state, _best(state, first, offers, in_flight), funds, terms, config, now)
         if isinstance(funded, Offer):
             offer = funded
         else:
@@ -128,12 +132,42 @@ def _best(state: State, first: Offer, rest: Iterator[Offer], in_flight: Sequence
     return next((offer for offer in equals if not overlap(offer.task.spec.paths, taken)), first)
 
 
-def _fund(state: State, offer: Offer, config: Config, now: float, self_capping: Collection[str]) -> Offer | Wait:
+def refusal(state: State, limits: LimitsConfig, now: float) -> str | None:
+    """Say why no new work starts, if a stall or a budget is the reason."""
+    if stalled := stall.reason(state, limits):
+        return stalled
+    spent = budget.pool_refusal(state.pool, limits, now)
+    return spent.reason if spent else None
+
+
+def _fund_work(
+    state: State, offer: Offer, funds: Funds, terms: Callable[[RoleConfig], Terms], config: Config, now: float
+) -> Offer | Wait:
     assert offer.agent
-    if refusal := budget.pool_refusal(state.pool, config.limits, now):
-        return Wait(midnight_after(now)) if refusal.until_tomorrow else Wait()
-    allowed = budget.allowance(state, offer.task, config, offer.agent.runtime in self_capping, now)
+    if stall.reason(state, config.limits):
+        return Wait()
+    if spent := funds.refusal(terms(offer.agent)):
+        return Wait(midnight_after(now)) if spent.until_tomorrow else Wait()
+    allowed = funds.allowance(offer.task, offer.role, terms(offer.agent))
     return replace(offer, allowance=allowed) if allowed else Wait()
+
+
+def _fund_judge(
+    state: State, offer: Offer, funds: Funds, terms: Callable[[RoleConfig], Terms], config: Config, now: float
+) -> Offer | None:
+    """Fund a run on a finished change. Tidying is optional, so a simplifier that cannot be paid for is skipped."""
+    if not offer.agent:
+        return offer
+    if offer.role is Role.SIMPLIFIER:
+        if funds.refusal(terms(offer.agent)) or budget.task_refusal(offer.task, config.limits, state.pool):
+            return replace(offer, agent=None)
+        if allowed := funds.allowance(offer.task, offer.role, terms(offer.agent)):
+            return replace(offer, allowance=allowed)
+        return None if funds.is_busy else replace(offer, agent=None)
+    if budget.review_refusal(state.pool, offer.task, config.limits, now):
+        return None
+    allowed = funds.allowance(offer.task, offer.role, terms(offer.agent))
+    return replace(offer, allowance=allowed) if allowed else None
 
 
 def _turn_at(state: State, agent: RoleConfig | None, config: Config, owner: str) -> float:

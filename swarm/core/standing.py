@@ -39,6 +39,8 @@ def standing(state: State, task: Task, limits: LimitsConfig, now: float) -> Stan
     if task.stage is Stage.QUEUE:
         return Standing(Status.QUEUED, task.reason or state.queue.problem or "")
     if task.stage is Stage.REVIEW:
+        if task.id not in state.locks and (refusal := budget.review_refusal(state.pool, task, limits, now)):
+            return Standing(Status.HELD, refusal, Hold.BUDGET)
         return Standing(Status.REVIEWING, task.reason)
     if task.id in state.locks:
         return Standing(Status.WORKING)
@@ -47,6 +49,6 @@ def standing(state: State, task: Task, limits: LimitsConfig, now: float) -> Stan
         return Standing(Status.HELD, f"it depends on {listing(cancelled)}, which was cancelled", Hold.DEPENDENCY)
     if needed:
         return Standing(Status.WAITING, f"for {listing(each.id for each in needed)}")
-    if refusal := budget.task_refusal(task, limits):
+    if refusal := budget.task_refusal(task, limits, state.pool):
         return Standing(Status.HELD, refusal, Hold.BUDGET)
     return Standing(Status.READY, task.reason)

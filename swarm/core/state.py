@@ -59,6 +59,7 @@ class Lease(Model):
     runtime: RuntimeName | None = None
     model: str | None = None
     reserved_usd: float = 0
+    metered: bool = False  # Its cost counts towards the default daily cap.
     identity: str  # The task's, when this was granted.
     started: float
     slot: int
@@ -124,6 +125,13 @@ class Total(Model):
         return self.usd + self.assumed_usd
 
 
+class Reservation(Model):
+    """Money for a run that has no lease."""
+
+    usd: float
+    until: float  # It lapses then, in case the run's process was killed.
+
+
 class Pool(Model):
     pauses: dict[str, Pause] = Field(default_factory=dict)  # By agent, or under MACHINE for all of them.
     crashes: dict[str, tuple[Crash, ...]] = Field(default_factory=dict)  # Likewise: those since the last good run.
@@ -132,6 +140,12 @@ class Pool(Model):
     spend: dict[str, dict[Role, Total]] = Field(default_factory=dict)  # By local day.
     fruitless_runs: int = 0  # Doer runs since the last landing.
     blind_runs: int = 0  # Doer runs that finished and reported no cost.
+    failed_runs: int = 0  # Attempts that were used since the last landing.
+    # These two are the latest daemons', so that a command sees the limits that they saw.
+    workers: int = 1
+    metered_roles: tuple[Role, ...] = ()  # Those with an agent that is billed by use and can be priced.
+    metered_usd: dict[str, float] = Field(default_factory=dict)  # What such agents cost on the latest local day.
+    reservations: dict[str, Reservation] = Field(default_factory=dict)  # For reviews, by the pull request's number.
 
 
 class Member(Model):

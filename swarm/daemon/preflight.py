@@ -3,16 +3,18 @@
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 import anyio
 
+from swarm.core.budget import DEFAULT_DAILY_USD
 from swarm.core.config import Config, RoleConfig
 from swarm.core.errors import SwarmError
 from swarm.core.patterns import matcher
 from swarm.core.state import GateRun
 from swarm.core.task import Spec
 from swarm.merging.gate import Gate, Judgement
-from swarm.runtimes.billing import billing_of
+from swarm.runtimes.billing import AgentTerms, billing_of
 from swarm.runtimes.registry import check_installed, runtime
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
@@ -77,17 +79,40 @@ def check_signing(site: Site) -> None:
         site.repo.commit_as_user(site.repo.tree_of(tip), tip, "A trial of the signer")
 
 
-def billing(agent: RoleConfig) -> str | None:
-    return billing_of(agent, os.environ).payer
+def billing(agent: RoleConfig, checkout: Path | None = None) -> str | None:
+    return billing_of(agent, os.environ, checkout).payer
+
+
+def _default_cap(site: Site) -> Iterator[str]:
+    """Say which roles the default daily cap covers, and which it cannot."""
+    config, root = site.config, site.repo.root
+    if not config.limits.has_default_cap:
+        return
+    terms = AgentTerms(config, root)
+    if roles := terms.metered_roles():
+        yield (
+            f"no budget is set, so what is billed by use ({', '.join(roles)}) is capped at ${DEFAULT_DAILY_USD:g} "
+            "a day; limits.daily_usd changes that"
+        )
+    unpriced = (
+        (role, agent.model or agent.runtime)
+        for role, agent in config.roles.agents()
+        if billing_of(agent, os.environ, root).by_use is not False
+        and runtime(agent.runtime).prices_itself is False
+        and not terms(agent).metered
+    )
+    for role, name in dict.fromkeys(unpriced):
+        yield f'the {role} reports no cost, so no daily cap covers it until you add [prices."{name}"]'
 
 
 def notices(site: Site) -> Iterator[str]:
     if site.unconfined and not site.config.cluster and not site.config.sandbox.wrap:
         yield f"no sandbox, because {site.unconfined}: agents can write wherever you can"
-    bills = ((role, agent.runtime, billing(agent)) for role, agent in site.config.roles.agents())
+    bills = ((role, agent.runtime, billing(agent, site.repo.root)) for role, agent in site.config.roles.agents())
     for role, name, billed in dict.fromkeys(bills):
         if billed:
             yield f"the {role} ({name}) is billed to {NODES_PAY if site.config.cluster else billed}"
+    yield from _default_cap(site)
     if not site.config.roles.reviewer:
         yield "there is no [roles.reviewer], so changes go straight to the gate"
     for pattern in site.config.workers.copied:

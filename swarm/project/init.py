@@ -149,6 +149,7 @@ protect = {protect}
 # These decide what the gate runs, so a change to them waits for `swarm approve`.
 approve = {approve}
 
+# With no budget, agents that are billed by use stop at $100 a day.
 # [limits]
 # budget_usd = 50
 """

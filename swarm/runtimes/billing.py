@@ -1,6 +1,7 @@
 """Who pays for an agent's runs, and whether each run adds to a bill. Only the names of keys are ever shown."""
 
 import json
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from swarm.core.config import Config, RoleConfig
+from swarm.core.funding import Terms
+from swarm.core.task import Role
 from swarm.runtimes.registry import runtime
 
 # In Claude Code's order of precedence.
@@ -61,6 +64,24 @@ def is_metered(agent: RoleConfig, config: Config, environ: Mapping[str, str], ch
         return True
     by_use = billing_of(agent, environ, checkout).by_use
     return has_price if by_use is None else by_use
+
+
+class AgentTerms:
+    """How each agent of one config is paid for. Each is looked up once."""
+
+    def __init__(self, config: Config, checkout: Path) -> None:
+        self._config, self._checkout = config, checkout
+        self._known: dict[object, Terms] = {}
+
+    def __call__(self, agent: RoleConfig) -> Terms:
+        key = (agent.runtime, agent.model, *agent.env.items())
+        if key not in self._known:
+            metered = is_metered(agent, self._config, os.environ, self._checkout)
+            self._known[key] = Terms(runtime(agent.runtime).caps_itself, metered)
+        return self._known[key]
+
+    def metered_roles(self) -> list[Role]:
+        return list(dict.fromkeys(Role(name) for name, agent in self._config.roles.agents() if self(agent).metered))
 
 
 def _claude(env: dict[str, str], checkout: Path | None) -> Billing:

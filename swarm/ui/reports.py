@@ -113,7 +113,7 @@ def remedy(task: TaskStatus) -> str:
         case Hold.EDITED:
             return "read the issue, then take its label off and put it on again"
         case Hold.BUDGET:
-            return "raise limits.task_budget_usd in swarm.toml"
+            return "raise that budget in swarm.toml"
         case Hold.DEPENDENCY:
             return f"retry what it depends on, or `swarm task cancel {id}`"
         case _:

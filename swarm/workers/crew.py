@@ -8,7 +8,7 @@ from functools import partial
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.core import graph, leases, roster, schedule
+from swarm.core import budget, graph, leases, roster, schedule
 from swarm.core.agent import Ending, Outcome
 from swarm.core.config import Config
 from swarm.core.errors import FAULTS
@@ -18,9 +18,11 @@ from swarm.core.results import Result
 from swarm.core.schedule import Offer, Wait
 from swarm.core.scope import Scope
 from swarm.core.state import Lease, State
+from swarm.core.task import Role
 from swarm.core.text import safe_name
+from swarm.git import changes
 from swarm.ledger.live import LiveLedger
-from swarm.runtimes.registry import runtime
+from swarm.runtimes.billing import AgentTerms
 from swarm.workers.recovery import cut_short
 from swarm.workers.runs import Claim, perform
 from swarm.workspace.away import Lost
@@ -35,7 +37,8 @@ class Crew:
     def __init__(self, site: Site, ledger: LiveLedger, owner: str, scope: Scope, stop: anyio.Event) -> None:
         self._site, self._ledger, self._owner, self._stop = site, ledger, owner, stop
         self._scope, self._inspector = scope, Inspector(site)
-        self._self_capping = {a.runtime for _, a in site.config.roles.agents() if runtime(a.runtime).caps_itself}
+        self._terms = AgentTerms(site.config, site.repo.root)
+        self._begun = False
         self._claims: dict[str, Claim] = {}
         self._ranked: tuple[int, list[str]] = (-1, [])
         self._left: tuple[object, list[str]] = (None, [])
@@ -43,6 +46,9 @@ class Crew:
         self.shortage: str | None = None
 
     async def run(self) -> None:
+        await self._ledger.update(self._begin)
+        self._begun = True
+        self._ledger.wake()
         async with anyio.create_task_group() as watching:
             watching.start_soon(self._stop_lost_runs)
             async with anyio.create_task_group() as workers:
@@ -51,10 +57,30 @@ class Crew:
                         workers.start_soon(self._work, claim)
             watching.cancel_scope.cancel()
 
+    def _begin(self, state: State) -> None:
+        """Record how this daemon's agents are billed. With no other daemon, what earlier ones left is void."""
+        alone = state.daemons.keys() <= {self._owner}
+        budget.note_metered(state, self._terms.metered_roles(), replace=alone)
+        if alone:
+            state.pool = state.pool.but(reservations={})
+
+    async def _perform(self, claim: Claim) -> Result:
+        if claim.offer.role is Role.SIMPLIFIER and not claim.offer.agent:
+            return Result(Outcome(ending=Ending.FINISHED), launched=False)
+        result = await perform(claim, self._ledger.state, self._inspector)
+        before, after = claim.offer.task.work, result.snapshot.change if result.snapshot else None
+        if claim.offer.role is Role.DOER and before and after:
+            # The target may have moved, so the saved work is compared as the doer was given it.
+            with suppress(*FAULTS):  # The run's result matters more than this.
+                given = await run_sync(changes.merge, self._site.repo, after.base, before)
+                left = await run_sync(self._site.repo.tree_of, after.commit)
+                return replace(result, as_found=given.tree == left)
+        return result
+
     async def _work(self, claim: Claim) -> None:
         claim.slot.on_node = partial(self._note_node, claim.lease)
         try:
-            result = await perform(claim, self._ledger.state, self._inspector)
+            result = await self._perform(claim)
         except Lost as lost:
             outcome = await run_sync(cut_short, self._site, claim.lease)
             result = Result(outcome.but(detail=lost.problem), launched=lost.started)
@@ -106,7 +132,7 @@ class Crew:
         scope, order = scope or self._scope, self._order(state)
         order = order if scope.chosen is None else [id for id in order if id in scope]
         config, now = self._config(state), time.time()
-        return schedule.next_run(state, order, self._claims, config, now, self._self_capping, self._owner)
+        return schedule.next_run(state, order, self._claims, config, now, self._terms, self._owner)
 
     def _order(self, state: State) -> list[str]:
         """Without what has landed, so that a claim costs no more late in a backlog."""
@@ -122,7 +148,7 @@ class Crew:
     def settled(self, state: State) -> bool:
         """Nothing runs, and nothing will without a person."""
         draining = roster.is_draining(state, self._owner)
-        if self._claims or (not draining and any(id in self._scope for id in state.locks)):
+        if not self._begun or self._claims or (not draining and any(id in self._scope for id in state.locks)):
             return False
         outlook = self.outlook(state)
         return not outlook.hopeful if isinstance(outlook, Wait) else bool(self._site.shortage(memory=False))
@@ -197,6 +223,7 @@ class Crew:
             runtime=offer.agent.runtime if offer.agent else None,
             model=offer.agent.model if offer.agent else None,
             reserved_usd=offer.allowance.reserved,
+            metered=offer.allowance.metered,
             identity=task.identity,
             started=time.time(),
             slot=slot.number,

@@ -1,3 +1,5 @@
+import pytest
+
 from swarm.core.agent import Ending, Outcome, Report
 from swarm.core.handin import hand_in
 from swarm.core.job import Snapshot
@@ -53,3 +55,44 @@ def test_a_built_in_runtime_must_judge_every_criterion():
         outcome = Outcome(ending=Ending.FINISHED, report=report)
         hand_in(world.state, world.claim().but(runtime="claude"), Result(outcome), world.config, world.now)
         assert (world["a"].stage, world["a"].attempts) == (stage, 0)
+
+
+def rerun(world, ending=Ending.FINISHED, as_found=True, **report):
+    world.wait()
+    result = Result(Outcome(ending=ending, report=Report(**report)), world.change(), as_found=as_found)
+    hand_in(world.state, world.claim("a"), result, world.config, world.now)
+
+
+@pytest.mark.parametrize(
+    ("how", "runs"),
+    [
+        ({"more": True}, 5),
+        ({"ending": Ending.CONTEXT_FULL}, 5),
+        ({"sleep": 5}, 6),
+        ({"wake_when": "true", "sleep": 60}, 6),
+        ({"ending": Ending.OVER_BUDGET}, 6),
+    ],
+)
+def test_runs_that_change_nothing_cannot_repeat_for_free(how, runs):
+    world = World("a")
+    for _ in range(10):
+        rerun(world, as_found=False, **how)
+    assert world["a"].attempts == 0
+    world = World("a")
+    while not world["a"].hold:
+        rerun(world, **how)
+    assert (world["a"].hold, len(world["a"].runs)) == (Hold.ATTEMPTS, runs)
+
+
+def test_a_task_may_wait_again_and_again_if_each_wait_is_long():
+    world = World("a")
+    for _ in range(10):
+        rerun(world, sleep="2h")
+    assert world["a"].attempts == 0
+
+
+def test_needing_one_landed_task_after_another_uses_attempts():
+    world = World("a", *(spec(id, done=True) for id in "bcd"))
+    for id in "bcd":
+        rerun(world, needs=[id])
+    assert world["a"].attempts == 2

@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from swarm.core import decisions, landing, leases, pauses
+from swarm.core import decisions, landing, leases, pauses, stall
 from swarm.core.agent import Ending
 from swarm.core.errors import SwarmError
 from swarm.core.job import Snapshot
@@ -269,6 +269,8 @@ class Promises(RuleBasedStateMachine):
         self.restart()
         for _ in range(10):
             self.let_time_pass()
+            if stall.reason(self.state, self.config.limits):
+                pauses.resume(self.state)
             for id in "abc":
                 task = self.world[id]
                 assert Task.model_validate_json(task.model_dump_json()) == task

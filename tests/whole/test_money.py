@@ -65,6 +65,49 @@ def test_sixteen_workers_do_not_overshoot_and_finished_work_still_lands(repo):
     assert "unknown" in next(line for line in repo.swarm("spend").splitlines() if "reviewer" in line)
 
 
+def test_more_uses_an_attempt_unless_that_run_changed_something(repo):
+    """Another task lands in between, so the same work is saved as another tree."""
+    repo.configure(
+        doer=f"""case $SWARM_TASK$N in
+            a1) {WRITE}; mark a1; await moved; report '{{"more": true}}';;
+            a*) report '{{"more": true}}';;
+            *) await a1; {WRITE};; esac"""
+    )
+    repo.add("a", "b")
+    daemon = repo.start("--until-done")
+    wait_for(lambda: repo.landed() == ["b"], "the other task")
+    repo.mark("moved")
+    repo.finish(daemon, code=1)
+    assert repo.results("a") == ["goes on", "no change", "no change"]
+    assert "a.txt" in repo.files(repo.tasks()["a"]["work"])
+
+
+def test_with_a_key_a_day_is_capped_and_a_shell_without_the_key_says_the_same(repo):
+    repo.configure(doer=f"""report '{{"cost_usd": 50}}'; {WRITE}""")
+    repo.add(*"abc")
+    repo.env["OPENAI_API_KEY"] = "made-up-key"
+    assert "capped at $100 a day" in repo.swarm("up", "--dry-run")
+    assert "capped at $100 a day" in repo.run(n=1, code=1)
+    assert "no new work would start" in repo.swarm("up", "--dry-run")
+    del repo.env["OPENAI_API_KEY"]
+    assert len(repo.landed()) == 2 and "$100.00 of limits.daily_usd = 100" in repo.status()["daemon"]["paused"]
+    assert "capped at" not in repo.run()
+    assert repo.status()["daemon"]["paused"] is None
+
+
+def test_a_stall_follows_the_workers_that_the_daemon_had(repo):
+    repo.configure(doer="true", tables={"workers": {"count": 16}, "limits": {"attempts": 1}})
+    repo.add(*"abcdefgh")
+    repo.run(n=1, code=1)
+    assert len(repo.runs()) == 5 and "limits.stall_runs" in repo.status()["daemon"]["paused"]
+
+
+def test_a_limit_that_can_be_off_says_so_when_it_is_wrong(repo):
+    repo.configure(tables={"limits": {"stall_runs": 0, "daily_usd": "none"}})
+    said = repo.run(code=2)
+    assert 'a whole number above zero, or "off"' in said and 'a number above zero, or "off"' in said
+
+
 def test_a_run_that_died_with_the_daemon_is_still_paid_for(repo):
     repo.configure(doer=f"{DOLLAR}; {WRITE}; [ $N = 2 ] || hang a")
     repo.add("a")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from swarm.core import landing, leases
+from swarm.core import landing, leases, stall
 from swarm.core.config import Config
 from swarm.core.lifecycle import fail, hold, record, to_doer
 from swarm.core.state import OwnPull, Receipt, State
@@ -53,7 +53,7 @@ def propose(state: State, look: Callable[[State], Receipt | None]) -> None:
     note(state, branch_of(task.id), receipt=receipt, over=False)
     run = Run(role=Role.GATE, result="passed the gate", started=gated.started, seconds=gated.seconds, log=gated.log)
     state.put(record(hold(task, Hold.MERGE, _awaiting(own(state, branch_of(task.id)).url)), run))
-    state.pool = state.pool.but(fruitless_runs=0)
+    stall.reset(state)
     state.say(task.id, run.result)
 
 

@@ -59,6 +59,7 @@ class ReviewRecord(Model):
     vouched: str | None = None  # The commit of a fork that a maintainer labelled.
     runs: int = 0
     usd: float = 0
+    cut_off_usd: float = 0  # What the latest run had cost, if it stopped at its cap.
     tried: str = ""  # What the latest run was for.
     failures: int = 0  # In a row, at that.
     problem: str = ""

@@ -1,15 +1,16 @@
 """Reviewing a person's pull request: when a run may start, what its report changes, and when to approve."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from swarm.core import budget, pauses
 from swarm.core.agent import Ending, Outcome, Report
 from swarm.core.config import Config, RoleConfig
 from swarm.core.forge.records import Answer, Finding, ReviewRecord
+from swarm.core.funding import Allowance, Funds, Terms
 from swarm.core.lifecycle import SETBACK_CAPS, backoff
-from swarm.core.state import Lease, State, Trouble
+from swarm.core.state import Lease, Reservation, State, Trouble
 from swarm.core.task import Change, Hold, Role
 from swarm.core.text import clip, count, gist
 
@@ -41,8 +42,41 @@ def afresh(state: State, number: int) -> None:
         note(state, number, runs=0, failures=0, not_before=0)
 
 
-def agent_for(state: State, number: int, purpose: str, config: Config, now: float) -> RoleConfig | str:
-    """The reviewer, or why none may start."""
+@dataclass(frozen=True)
+class Funded:
+    agent: RoleConfig
+    allowance: Allowance
+
+
+def offer(
+    state: State, number: int, purpose: str, config: Config, terms: Callable[[RoleConfig], Terms], now: float
+) -> Funded | str:
+    """Return the reviewer and its money, or else why none may start."""
+    agent = _agent_for(state, number, purpose, config, now)
+    if isinstance(agent, str):
+        return agent
+    state, record, limits = state.fork(), of(state, number), config.limits
+    _release(state, number)  # A run that was killed may have left its reservation.
+    if terms(agent).metered:
+        budget.note_metered(state, [Role.REVIEWER], replace=False)
+    covered = limits.in_dollars or terms(agent).metered
+    if covered and (refusal := budget.pool_refusal(state.pool, limits, now, needs_review=False)):
+        return refusal.reason
+    cut_off = record.cut_off_usd if record.tried == purpose else 0
+    allowance = Funds(state, config, now).for_pull_request(record.usd, terms(agent), cut_off)
+    if not allowance:
+        return "the rest of the budget is reserved for other runs"
+    if allowance.cap is not None and allowance.cap <= cut_off:
+        return f"the review stopped at ${cut_off:.2f}, and the budget has too little left for a longer one"
+    return Funded(agent, allowance)
+
+
+def _release(state: State, number: int) -> None:
+    others = {key: each for key, each in state.pool.reservations.items() if key != str(number)}
+    state.pool = state.pool.but(reservations=others)
+
+
+def _agent_for(state: State, number: int, purpose: str, config: Config, now: float) -> RoleConfig | str:
     record, limits, reviewer = of(state, number), config.limits, config.roles.reviewer
     assert reviewer
     again = f"`swarm review {number}` tries again"
@@ -56,8 +90,6 @@ def agent_for(state: State, number: int, purpose: str, config: Config, now: floa
         return f"its budget is spent: ${record.usd:.2f} of limits.task_budget_usd = {limits.task_budget_usd:g}"
     if state.pool.halted:
         return f"swarm is paused {pauses.HALTED}"
-    if refusal := budget.pool_refusal(state.pool, limits, now):
-        return refusal.reason
     leases = state.locks.values()
     closed = {name: each for name, each in state.pool.pauses.items() if pauses.opens_at(name, each, leases) > now}
     for agent in (reviewer, *reviewer.fallback):
@@ -67,16 +99,30 @@ def agent_for(state: State, number: int, purpose: str, config: Config, now: floa
     return f"the reviewer is paused: {pause.trouble}"
 
 
-def begin(state: State, number: int, purpose: str) -> None:
-    """A run counts as failed until it is known not to have, so that the caps hold through crashes."""
+def begin(
+    state: State, number: int, purpose: str, config: Config, terms: Callable[[RoleConfig], Terms], now: float
+) -> Funded | str:
+    """Reserve the money for a run, or else say why none may start.
+
+    A run counts as failed until it is known not to have, so that the caps hold through crashes.
+    """
+    funded = offer(state, number, purpose, config, terms, now)
+    if isinstance(funded, str):
+        return funded
+    if funded.allowance.metered:
+        budget.note_metered(state, [Role.REVIEWER], replace=False)
+    until = now + config.workers.setup_timeout + funded.agent.timeout
+    reservation = Reservation(usd=funded.allowance.reserved, until=until)
+    state.pool = state.pool.but(reservations={**state.pool.reservations, str(number): reservation})
     record = of(state, number)
     failures = record.failures if record.tried == purpose else 0
-    note(state, number, tried=purpose, failures=failures + 1, runs=record.runs + 1, problem="")
+    note(state, number, tried=purpose, failures=failures + 1, runs=record.runs + 1, problem="", cut_off_usd=0)
+    return funded
 
 
 @dataclass(frozen=True)
 class Ran:
-    agent: RoleConfig
+    funded: Funded
     started: float
     outcome: Outcome
     launched: bool
@@ -84,16 +130,20 @@ class Ran:
 
 def _account(state: State, number: int, ran: Ran, lack: str | None, config: Config, now: float) -> bool:
     """Returns whether the report counts. `lack` is what is wrong with it."""
-    outcome, name, record = ran.outcome, pauses.agent_name(ran.agent), of(state, number)
+    outcome, name, record = ran.outcome, pauses.agent_name(ran.funded.agent), of(state, number)
     # Money and pauses go by leases, though this run needs none.
-    agent = {"agent": name, "runtime": ran.agent.runtime, "model": ran.agent.model}
+    agent = {"agent": name, "runtime": ran.funded.agent.runtime, "model": ran.funded.agent.model}
     lease = Lease.model_construct(None, role=Role.REVIEWER, started=ran.started, **agent)
+    lease = lease.but(metered=ran.funded.allowance.metered)
+    _release(state, number)
     if ran.launched:
         usage = budget.priced(outcome.usage, lease, config)
         cut_short = outcome.ending in (Ending.INTERRUPTED, Ending.TIMED_OUT)
         assumed = budget.assumed(state.pool, Role.REVIEWER, usage, cut_short)
         state.pool = budget.charge(state.pool, lease, usage, assumed, now)
         note(state, number, usd=round(record.usd + assumed + (usage.cost_usd or 0), 6))
+        if outcome.ending is Ending.OVER_BUDGET:
+            note(state, number, cut_off_usd=usage.cost_usd or 0)
     if trouble := _TROUBLES.get(outcome.ending):
         pauses.pause(state, name, lease, trouble, outcome.detail, config.limits, now, outcome.until or 0)
     if trouble or outcome.ending is Ending.INTERRUPTED:

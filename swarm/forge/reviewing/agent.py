@@ -8,8 +8,8 @@ import anyio
 
 from swarm.core import prompts
 from swarm.core.agent import Outcome
-from swarm.core.config import RoleConfig
 from swarm.core.forge.records import ReviewRecord
+from swarm.core.forge.reviews import Funded
 from swarm.core.forge.terms import Pull, quoted, visible
 from swarm.core.job import Job, JobResult
 from swarm.core.task import Role, Spec, Task
@@ -44,15 +44,13 @@ class Brief:
         }
 
 
-async def consult(
-    slot: Slot, agent: RoleConfig, brief: Brief, job: Job, stop: anyio.Event
-) -> tuple[Outcome, JobResult]:
-    return await slot.host(job, partial(_consult, agent, brief), stop)
+async def consult(slot: Slot, funded: Funded, brief: Brief, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
+    return await slot.host(job, partial(_consult, funded, brief), stop)
 
 
-async def _consult(
-    agent: RoleConfig, brief: Brief, slot: Slot, job: Job, stop: anyio.Event
-) -> tuple[Outcome, JobResult]:
+async def _consult(funded: Funded, brief: Brief, slot: Slot, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
     values = brief.values(job, str(slot.exchange / DIFF_FILE))
     text = files(__package__).joinpath(f"prompts/{'answer' if brief.question else 'review'}.md").read_text()
-    return await Assignment(slot, brief.task, Role.REVIEWER, agent, values, text=text).run(job, stop)
+    return await Assignment(slot, brief.task, Role.REVIEWER, funded.agent, values, funded.allowance.cap, text).run(
+        job, stop
+    )

@@ -8,7 +8,6 @@ from anyio.to_thread import run_sync
 
 from swarm.core import guards
 from swarm.core.agent import Ending, Outcome
-from swarm.core.config import RoleConfig
 from swarm.core.errors import FAULTS
 from swarm.core.forge import reviews
 from swarm.core.forge.records import GateResult
@@ -61,21 +60,21 @@ class Checkout:
         sensitive = guards.matching(self._site.config.gate.approve, changes.edits(repo, change.base, change.commit))
         return (*broken, *[f"gate.approve asks for a person: {listing(sensitive)}"] * bool(sensitive))
 
-    async def consult(self, agent: RoleConfig, brief: Brief, diff: str) -> reviews.Ran:
+    async def consult(self, funded: reviews.Funded, brief: Brief, diff: str) -> reviews.Ran:
         change, started = self.change, time.time()
         log = f"pulls/{brief.pull.number}/{time.strftime('%Y%m%d-%H%M%S')}-{brief.record.runs}.log"
         try:
             from_base = await run_sync(instruction_files, self._site.repo, change.base, self._edits)
             job = Job(commit=change.commit, base=change.base, steps=(), log=log, from_base=tuple(from_base))
             slot = await run_sync(self._slot, Use.REVIEWER)
-            outcome, ran = await consult(slot, agent, brief, job.but(inputs={DIFF_FILE: diff}), self._stop)
+            outcome, ran = await consult(slot, funded, brief, job.but(inputs={DIFF_FILE: diff}), self._stop)
         except Lost as lost:
-            return reviews.Ran(agent, started, Outcome(ending=Ending.INTERRUPTED), lost.started)
+            return reviews.Ran(funded, started, Outcome(ending=Ending.INTERRUPTED), lost.started)
         except FAULTS as fault:
             return reviews.Ran(
-                agent, started, Outcome(ending=Ending.MACHINE_FAULT, detail=self._mask(str(fault))), False
+                funded, started, Outcome(ending=Ending.MACHINE_FAULT, detail=self._mask(str(fault))), False
             )
-        return reviews.Ran(agent, started, self._masked(outcome), ran.step != SETUP)
+        return reviews.Ran(funded, started, self._masked(outcome), ran.step != SETUP)
 
     def _masked(self, outcome: Outcome) -> Outcome:
         mask, report = self._mask, outcome.report

@@ -11,7 +11,6 @@ import anyio
 from anyio.to_thread import run_sync
 from filelock import FileLock, Timeout
 
-from swarm.core.config import RoleConfig
 from swarm.core.errors import SwarmError
 from swarm.core.forge import review_comments, reviews
 from swarm.core.forge.config import ForgeConfig
@@ -27,6 +26,7 @@ from swarm.forge.reviewing.checkout import Checkout
 from swarm.forge.wire import Refused
 from swarm.git import pull_heads
 from swarm.ledger.live import LiveLedger
+from swarm.runtimes.billing import AgentTerms
 from swarm.workspace.site import Site
 
 P = ParamSpec("P")
@@ -75,6 +75,7 @@ class Reading:
         self._site, self._ledger, self._stop, self._forge, self._pull = site, ledger, stop, forge, pull
         self._keys, self._number = site.config.forge or ForgeConfig(), pull.number
         self._fetched: Checkout | None = None
+        self._terms = AgentTerms(site.config, site.repo.root)
 
     @property
     def at_work(self) -> bool:
@@ -140,15 +141,18 @@ class Reading:
         return self._fetched
 
     async def _consult(self, purpose: str, scope: str, diff: str | None = None, question: str = "") -> reviews.Ran:
-        checkout, agent = await self._checkout(), self._agent(purpose)
-        await self._ledger.update(partial(reviews.begin, number=self._number, purpose=purpose))
-        return await checkout.consult(agent, Brief(self._pull, self._record, scope, question), diff or checkout.diff)
+        checkout, config = await self._checkout(), self._site.config
+        funded = await self._ledger.update(
+            lambda state: reviews.begin(state, self._number, purpose, config, self._terms, time.time())
+        )
+        if isinstance(funded, str):
+            raise _Waiting(funded)
+        return await checkout.consult(funded, Brief(self._pull, self._record, scope, question), diff or checkout.diff)
 
-    def _agent(self, purpose: str) -> RoleConfig:
-        agent = reviews.agent_for(self._ledger.state, self._number, purpose, self._site.config, time.time())
-        if isinstance(agent, str):
-            raise _Waiting(agent)
-        return agent
+    def _check_may_run(self, purpose: str) -> None:
+        offer = reviews.offer(self._ledger.state, self._number, purpose, self._site.config, self._terms, time.time())
+        if isinstance(offer, str):
+            raise _Waiting(offer)
 
     def _failed(self) -> _Waiting:
         return _Waiting(f"the reviewer failed: {self._record.problem or 'it was stopped, or met a limit'}")
@@ -157,7 +161,7 @@ class Reading:
         pull = self._pull
         if pull.fork and self._record.vouched != pull.head:
             await self._checkout()  # The label counts now, even if the run must wait.
-        self._agent(pull.head)
+        self._check_may_run(pull.head)
         checkout = await self._checkout()
         news, objections = await run_sync(checkout.news, self._record.reviewed), await run_sync(checkout.objections)
         if news == "" or not checkout.diff:  # It was only rebased, or it changes nothing.
@@ -212,7 +216,7 @@ class Reading:
         return questions
 
     async def _answer(self, question: Message) -> None:
-        self._agent(question.key)
+        self._check_may_run(question.key)
         said = [each for each in question.thread if await self._ask(self._forge.can_write, each.author) or each.key]
         ran = await self._consult(question.key, _WHOLE, question="\n\n".join(map(_turn, (*said, question.comment))))
         take = partial(reviews.after_answer, number=self._number, ran=ran, to=question.key, config=self._site.config)
