@@ -6,10 +6,11 @@ from swarm.core.task import Hold, Stage, Task
 
 FAILURES_PER_WORKER = 3
 HOPELESS_TASKS = 2  # This many tasks can use up all their attempts without stopping the others.
+LEAST_MARGIN = 10  # Where tasks have few attempts, a handful of failures still says little about the pool.
 
 
 def default_limit(limits: LimitsConfig, workers: int) -> int:
-    return FAILURES_PER_WORKER * workers + HOPELESS_TASKS * limits.attempts
+    return FAILURES_PER_WORKER * workers + max(HOPELESS_TASKS * limits.attempts, LEAST_MARGIN)
 
 
 def note_attempts(state: State, task: Task) -> None:

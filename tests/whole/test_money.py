@@ -97,9 +97,9 @@ def test_with_a_key_a_day_is_capped_and_a_shell_without_the_key_says_the_same(re
 
 def test_a_stall_follows_the_workers_that_the_daemon_had(repo):
     repo.configure(doer="true", tables={"workers": {"count": 16}, "limits": {"attempts": 1}})
-    repo.add(*"abcdefgh")
+    repo.add(*(f"t{n}" for n in range(15)))
     repo.run(n=1, code=1)
-    assert len(repo.runs()) == 5 and "limits.stall_runs" in repo.status()["daemon"]["paused"]
+    assert len(repo.runs()) == 13 and "limits.stall_runs" in repo.status()["daemon"]["paused"]
 
 
 def test_a_limit_that_can_be_off_says_so_when_it_is_wrong(repo):

@@ -45,7 +45,8 @@ def test_clean_frees_what_has_landed_and_keeps_all_else(repo):
 
 def test_the_daemon_caps_its_logs_and_packs_its_ledger(repo):
     repo.configure(
-        doer=f"""seq 5000; {WRITE}; [ $N = 30 ] || report '{{"more": true}}'""", tables={"limits": {"log_mb": 0.1}}
+        doer=f"""seq 5000; {WRITE}; echo $N > n; [ $N = 30 ] || report '{{"more": true}}'""",
+        tables={"limits": {"log_mb": 0.1}},
     )
     repo.add("a")
     repo.run()
