@@ -88,14 +88,17 @@ class Funds:
         if not self._counts(terms.metered):
             return self._grant(terms, own, reserves=False)
         need = min(need, own)
+        is_reviewing = any(lease.role is Role.REVIEWER for lease in self._state.locks.values())
         if self._free >= need - _ROUNDING:
             room = self._free - max(self._owed_reviews - 1, 0) * self._review_usd
-            wanted = need
-            if terms.caps_itself:
-                wanted = self._share if self._known_review_usd else max(self._share, FIRST_REVIEW_CAP)
-            return self._grant(terms, min(max(need, min(wanted, room)), own))
+            usd = max(need, min(self._share, room)) if terms.caps_itself else need
+            if terms.caps_itself and not self._known_review_usd:
+                # A guess may be too low. So it waits to see what another review costs, unless there is plenty.
+                if is_reviewing and room < FIRST_REVIEW_CAP:
+                    return None
+                usd = max(usd, min(FIRST_REVIEW_CAP, self._free))
+            return self._grant(terms, min(usd, own))
         most = min(max(pot.left - self._reserved, 0) + budget.grace(pot.cap) for pot in self._pots)
-        is_reviewing = any(lease.role is Role.REVIEWER for lease in self._state.locks.values())
         if need and (is_reviewing or most < 2 * cut_off - _ROUNDING):
             return None
         return self._grant(terms, min(need, most))

@@ -105,6 +105,13 @@ def test_dear_reviews_do_not_run_away_with_the_budget(seed):
     assert budget.total(world.state.pool).usd <= 15
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_no_review_is_cut_off_by_a_guess_at_its_cost(seed):
+    world = reviewed(budget_usd=100)
+    play(world, {Role.DOER: 2, Role.REVIEWER: 4}, Random(seed))
+    assert (stages(world)[Stage.QUEUE], budget.total(world.state.pool).usd) == (16, 96)
+
+
 def test_a_doer_does_not_start_unless_its_review_can_be_paid_for():
     world = reviewed(workers=1, budget_usd=10)
     play(world, {Role.DOER: 1, Role.REVIEWER: 3})
