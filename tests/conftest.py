@@ -5,10 +5,11 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-from swarm.process.sandbox import why_unavailable
+from swarm.process.sandbox import Sandbox, why_unavailable
 
 pytest.register_assert_rewrite("support")
 
+from support import sandboxes  # noqa: E402
 from support.scratch import Scratch  # noqa: E402
 from support.team import Team  # noqa: E402
 
@@ -48,16 +49,30 @@ def team(tmp_path):
 
 @pytest.fixture(scope="session")
 def bubblewrap():
-    if why := why_unavailable():
+    if why := why_unavailable(Sandbox.BUBBLEWRAP):
         pytest.skip(why)
 
 
-@pytest.fixture(params=["bwrap", "off"])
+@pytest.fixture(scope="session")
+def landlock():
+    if why := why_unavailable(Sandbox.LANDLOCK):
+        pytest.skip(why)
+
+
+@pytest.fixture(params=["bwrap", "landlock", "off"])
 def confinement(request):
     """The config's tables for each way of running a command."""
-    if request.param == "bwrap":
-        request.getfixturevalue("bubblewrap")
+    if request.param != "off":
+        request.getfixturevalue("bubblewrap" if request.param == "bwrap" else "landlock")
     return {"sandbox": {"mode": request.param}}
+
+
+@pytest.fixture(params=sandboxes.MACHINES)
+def sandboxed(request):
+    """A scratch repository on each kind of machine that has a sandbox. `machine` says which."""
+    request.getfixturevalue("landlock" if request.param == "landlock" else "bubblewrap")
+    with sandboxes.scratch_on(request.param) as repo:
+        yield repo
 
 
 @pytest.hookimpl(wrapper=True)

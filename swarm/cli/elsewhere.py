@@ -37,11 +37,14 @@ def notify(config: ConfigFile = None) -> None:
     from swarm.daemon.options import Options
     from swarm.git.repository import Repository
     from swarm.ui.terminal import say
+    from swarm.workspace.home import Home
     from swarm.workspace.secrets import known_secrets
+    from swarm.workspace.site import Site
 
     repo = Repository.find(Path.cwd())
     loaded = Options(config=config).load(repo)
-    if not (found := channels(loaded, repo.root, "notify:")):
+    site = Site(repo, Home.of(repo.common_dir), loaded, loaded.repo.target or "HEAD")
+    if not (found := channels(site)):
         raise SwarmError("the config has no [notify] table", "Add one, with `urls` or a `command`.")
     mask, failed = known_secrets(repo, loaded), False
     for channel in found:

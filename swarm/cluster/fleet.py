@@ -178,8 +178,6 @@ class Fleet:
 
 def _project(site: Site, session: str) -> Briefing:
     config, paths = site.config, {name: site.repo.root / name for name in site.copied}
-    if site.sandbox:  # What is confined here is confined there.
-        config = config.but(sandbox=config.sandbox.but(mode="bwrap"))
     return Briefing(
         key=f"{site.home.root.name}-{digest(socket.gethostname())[:8]}",
         session=session,

@@ -18,7 +18,7 @@ from swarm.core.cluster_config import Address
 from swarm.core.errors import SwarmError
 from swarm.core.placement import Resource
 from swarm.core.text import count, safe_name
-from swarm.workspace.home import state_folder
+from swarm.workspace.home import make_private, state_folder
 
 _RETRY = 1
 _HANDING_BACK = 15  # Seconds for daemons to fetch the last replies.
@@ -32,7 +32,7 @@ class _Worker(Worker):
 @contextmanager
 def _own_folder(name: str) -> Iterator[Path]:
     folder = state_folder() / "nodes" / safe_name(name)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private(folder)
     try:
         lock = FileLock(folder / "lock").acquire(timeout=1)
     except Timeout:

@@ -58,6 +58,7 @@ class Node:
         if self._options.agents and not site.config.sandbox.wrap:
             for role, agent in site.config.roles.agents():
                 check_installed(role, agent)
+        await run_sync(site.check_sandbox)
         self._check_fit(site)
         self._sessions[project.session] = outpost, site
         for old in list(self._sessions)[:-_SESSIONS_KEPT]:

@@ -31,7 +31,8 @@ class Outpost:
 
     def __init__(self, folder: Path, project: Briefing) -> None:
         self._home, self._outbox = Home(folder), folder / "outbox"
-        self._outbox.mkdir(parents=True, exist_ok=True)
+        self._home.create()
+        self._outbox.mkdir(exist_ok=True)
         self.repo = open_stand_in(folder / "repo", project.traits)
         self._traits = project.traits
         self._recent: deque[str] = deque(filter(None, [self.repo.refs.get(_BASE)]), maxlen=16)

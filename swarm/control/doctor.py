@@ -11,6 +11,7 @@ from functools import partial
 import anyio
 
 from swarm.control.project import Project
+from swarm.control.sandbox_diagnosis import Diagnosis
 from swarm.core.config import RoleConfig
 from swarm.core.environment import inherited
 from swarm.core.errors import FAULTS, SwarmError
@@ -23,6 +24,7 @@ from swarm.git.repository import SWARM_IDENTITY, Repository
 from swarm.merging.gate import Gate
 from swarm.process import short
 from swarm.process.memory import available_memory
+from swarm.process.sandbox import Sandbox
 from swarm.runtimes.registry import runtime
 from swarm.workspace import files
 from swarm.workspace.site import LEAST_DISK, Site
@@ -70,7 +72,7 @@ def examine(repo: Repository, options: Options) -> Iterator[Finding]:
         if repo.remote:
             repo.remote.fetch()
         site = options.site(repo, project.need_config(), project.ledger.read())
-        site.home.logs.mkdir(parents=True, exist_ok=True)
+        site.home.create()
     except FAULTS as error:
         yield Finding("config", Level.PROBLEM, getattr(error, "problem", str(error)), getattr(error, "fix", None))
         return
@@ -86,8 +88,10 @@ def examine(repo: Repository, options: Options) -> Iterator[Finding]:
     if site.config.cluster:
         yield from anyio.run(_cluster, site)
         return
-    yield _finding("sandbox", partial(_sandbox, site))
+    yield (sandbox := _finding("sandbox", partial(_sandbox, site)))
     yield _finding("memory", partial(_memory, site))
+    if sandbox.level is Level.PROBLEM:
+        return  # The gate may not run.
     slot = Slot(site, Use.GATE, _OWN_SLOT)
     try:
         slot.remove()
@@ -142,14 +146,22 @@ def _forge(site: Site) -> str:
 def _notify(site: Site) -> str:
     from swarm.daemon.channels import channels
 
-    return f"{count(len(channels(site.config, site.repo.root, '')), 'channel')}; nothing was sent"
+    return f"{count(len(channels(site)), 'channel')}; nothing was sent"
 
 
 def _sandbox(site: Site) -> str:
-    if site.unconfined and not site.config.sandbox.wrap:
-        fix = 'Install bubblewrap and set sandbox.mode = "auto", or name another jail in sandbox.wrap.'
-        raise Notice(f"none, because {site.unconfined}", fix)
-    return "bubblewrap" if site.sandbox else "sandbox.wrap"
+    site.check_sandbox()
+    choice = site.sandbox_choice
+    if not site.confinement:
+        if site.config.sandbox.wrap:
+            return "sandbox.wrap"
+        fix = 'Set sandbox.mode = "auto", or name another jail in sandbox.wrap.'
+        raise Notice(f"none, because {choice.why}", fix)
+    if choice.sandbox is Sandbox.BUBBLEWRAP:
+        return f"bubblewrap, {'with' if site.confinement.has_overlays else 'without'} overlays"
+    if site.config.sandbox.mode == "landlock":
+        return "Landlock"
+    raise Notice(f"Landlock, which hides less and has no /tmp to write to, because {choice.why}", choice.fix)
 
 
 def _memory(site: Site) -> str:
@@ -164,7 +176,9 @@ def _memory(site: Site) -> str:
 async def _gate(site: Site, slot: Slot) -> str:
     tries = await preflight.gate_base(site, Gate(site), slot, anyio.Event())
     if tries[-1].failure:
-        raise preflight.red_base(site, tries[-1])
+        red = preflight.red_base(site, tries[-1])
+        advice = None if site.cluster else await Diagnosis(site, _OWN_SLOT, tries[-1].failure).advice()
+        raise SwarmError(red.problem, advice or red.fix)
     if len(tries) > 1:
         raise Notice(f"it failed, then passed: {tries[0].failure}", "Mend the flaky test, or raise gate.retries.")
     return f"passes {'on a node' if site.cluster else 'in a fresh slot'}, in {span(tries[-1].seconds)}"

@@ -24,6 +24,7 @@ from swarm.workspace.slot import Slot, Use
 def rehearse(repo: Repository, options: Options) -> Iterator[str]:
     project = Project(repo, options.load(repo))
     site = options.site(repo, project.need_config(), project.ledger.read(), create=False)
+    preflight.check_sandbox(site)
     preflight.check_agents(site)
     preflight.check_connections(site)
     state, config = project.picture(strict=True).state, site.config

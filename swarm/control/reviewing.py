@@ -33,7 +33,7 @@ def review(project: Project, named: str) -> "Result":
         raise SwarmError(f"pull request {pull.number} is {'merged' if pull.merged else 'closed'}")
     site = Site(project.repo, project.home, config, project.target.branch)
     site.jobs_marker = f"{project.home.root}:review:"  # A daemon that starts ends the jobs that have its own.
-    project.home.logs.mkdir(parents=True, exist_ok=True)
+    project.home.create()
 
     async def reading() -> "Result":
         stop = anyio.Event()

@@ -33,7 +33,7 @@ def service(repo: Repository, arguments: Sequence[str]) -> Service:
     argv = (sys.executable, "-P", "-m", "swarm", "up", *arguments)
     if odd := [word for word in (str(repo.root), *argv, *env.values()) if not word.isprintable()]:
         raise SwarmError(f"a service cannot name {odd[0]!r}", "Rename it, so that it has only printable characters.")
-    home.logs.mkdir(parents=True, exist_ok=True)  # launchd starts nothing whose log has no folder.
+    home.create()  # launchd starts nothing whose log has no folder.
     service_env(home).touch(0o600)
     return Service(f"swarm-{home.root.name}", repo.root, argv, env, service_env(home), home.logs / background.LOG)
 

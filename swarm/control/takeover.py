@@ -76,6 +76,7 @@ def _lay_out(project: Project, site: Site, task: Task, tree: Path, context: Path
     task = prepared(site, task)
     merged = changes.merge(repo, tip, task.work) if task.work else None
     if not tree.exists():
+        site.home.create()
         tree.parent.mkdir(parents=True, exist_ok=True)
         worktree.lend_out(repo, tree, tip, merged.tree if merged else tip)
         for name in site.copied:

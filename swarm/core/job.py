@@ -21,10 +21,12 @@ class Step(Model):
     env: dict[str, str] = Field(default_factory=dict)
     stdin: str = ""
     interrupt: bool = False  # To stop it, send SIGINT first: some CLIs then report what they cost.
-    agent: bool = False  # Only agents get the providers' keys.
+    agent: bool = False  # It has the network, and its own `pass_env` in the place of the gate's.
     online: bool = False  # It has the network even with `sandbox.network = false`, as agents do.
-    writable: tuple[str, ...] = ()  # In the sandbox, beside the slot. Folders are created; `~` is the home folder.
-    readable: tuple[str, ...] = ()  # Folders of swarm's own state that the sandbox would otherwise hide.
+    installs: bool = False  # It has the network too, and the logins of package registries.
+    pass_env: tuple[str, ...] = ()  # The secret variables that an agent gets.
+    cli_places: tuple[str, ...] = ()  # The agent CLI's folders in the home folder. It gets a copy of each.
+    readable: tuple[str, ...] = ()  # What the sandbox would otherwise hide, or let it write.
     hidden: tuple[str, ...] = ()  # Further files and folders for the sandbox to hide.
 
 

@@ -21,8 +21,9 @@ STOP_TIMEOUT = 900
 
 def start(repo: Repository, arguments: Sequence[str], relay: Callable[[str], None]) -> int | None:
     """Relays what the daemon says until it is ready. Returns its exit code if it ends before that."""
-    logs = Home.of(repo.common_dir).logs
-    logs.mkdir(parents=True, exist_ok=True)
+    home = Home.of(repo.common_dir)
+    home.create()
+    logs = home.logs
     (logs / LOG).touch()
     with (logs / LOG).open(errors="replace") as log:
         log.seek(0, os.SEEK_END)

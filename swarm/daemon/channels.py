@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from swarm.core.config import CONFIG_FILE, Config
+from swarm.core.config import CONFIG_FILE
 from swarm.core.environment import inherited, without, without_provider_keys
 from swarm.core.errors import SwarmError
 from swarm.core.extras import need_extra
@@ -19,7 +19,8 @@ from swarm.core.model import argv
 from swarm.core.notices import Message
 from swarm.core.notify_config import expanded, variables_in
 from swarm.core.text import gist, span
-from swarm.process.supervised import supervise
+from swarm.workspace.site import Site
+from swarm.workspace.user_commands import run_in_checkout
 
 TIMEOUT = 20
 
@@ -30,23 +31,24 @@ class Channel:
     send: Callable[[Message], Awaitable[str | None]]  # Returns why it failed.
 
 
-def channels(config: Config, root: Path, family: str) -> list[Channel]:
+def channels(site: Site) -> list[Channel]:
     """Sends nothing, and refuses a URL that could never work."""
+    config = site.config
     if not (notify := config.notify):
         return []
     found = [_url(f"notify.urls[{index}]", url) for index, url in enumerate(notify.urls)]
     if notify.command:
         step = Step(name="it", argv=argv(notify.command), timeout=TIMEOUT)
         env = without(inherited(os.environ), set(config.private_env) - set(notify.variables))
-        found.append(Channel("notify.command", partial(_run, step, root, without_provider_keys(env), family)))
+        found.append(Channel("notify.command", partial(_run, site, step, without_provider_keys(env))))
     return found
 
 
-async def _run(step: Step, root: Path, env: dict[str, str], family: str, message: Message) -> str | None:
-    """The user's own command, so it has no sandbox. It has no log either, since doers may read logs."""
+async def _run(site: Site, step: Step, env: dict[str, str], message: Message) -> str | None:
+    """It has no log, since what it prints may hold the user's secrets."""
     step = step.but(stdin=f"{message.title}\n{message.body}\n")
     try:
-        exit = await supervise(step, cwd=root, env=env, log=Path(os.devnull), family=family)
+        exit = await run_in_checkout(site, step, env, Path(os.devnull))
     except OSError as error:
         return str(error)
     return None if exit.ok else gist(JobResult(step=step.name, exit=exit).failure)

@@ -91,8 +91,9 @@ class Daemon:
         if self._repo.remote:
             self._repo.remote.fetch()
         site = self._site = self._options.site(self._repo, self.config, self.ledger.read())
-        site.home.logs.mkdir(parents=True, exist_ok=True)
+        site.home.create()
         recover(site, self.ledger, seat(self._repo.common_dir))
+        preflight.check_sandbox(site)
         preflight.check_agents(site)
         preflight.check_connections(site)
         preflight.check_signing(site)

@@ -75,7 +75,7 @@ async def notifying(site: Site, ledger: LiveLedger, owner: str, tell: Callable[[
     """What holds already at the start is not told again."""
     config, root = site.config, site.repo.root
     assert config.notify
-    found = await run_sync(channels, config, root, site.jobs_marker)
+    found = await run_sync(channels, site)
     mask = await run_sync(known_secrets, site.repo, config)
     outboxes = [_Outbox(channel, root.name, config.notify.group, mask, tell) for channel in found]
     known = notices.conditions(ledger.state, config.limits, time.time())

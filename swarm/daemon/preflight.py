@@ -9,17 +9,25 @@ import anyio
 
 from swarm.core.budget import DEFAULT_DAILY_USD
 from swarm.core.config import Config, RoleConfig
+from swarm.core.environment import inherited, withheld
 from swarm.core.errors import SwarmError
 from swarm.core.patterns import matcher
 from swarm.core.state import GateRun
 from swarm.core.task import Spec
 from swarm.merging.gate import Gate, Judgement
+from swarm.process.sandbox import Sandbox
 from swarm.runtimes.billing import AgentTerms, billing_of
+from swarm.runtimes.provider import logins_for
 from swarm.runtimes.registry import check_installed, runtime
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
 
 NODES_PAY = "each node's own login"
+
+
+def check_sandbox(site: Site) -> None:
+    if not site.config.cluster:  # Each node checks its own.
+        site.check_sandbox()
 
 
 def check_agents(site: Site) -> None:
@@ -36,7 +44,7 @@ def check_connections(site: Site) -> None:
     if site.config.notify:
         from swarm.daemon.channels import channels
 
-        channels(site.config, site.repo.root, site.jobs_marker)
+        channels(site)
 
 
 def check_price(config: Config, where: str, agent: RoleConfig) -> None:
@@ -105,9 +113,26 @@ def _default_cap(site: Site) -> Iterator[str]:
         yield f'the {role} reports no cost, so no daily cap covers it until you add [prices."{name}"]'
 
 
+def _confinement(site: Site) -> Iterator[str]:
+    """Say which sandbox is in use, unless it is bubblewrap, and which variables no agent or gate gets."""
+    config, choice = site.config, site.sandbox_choice
+    if choice.sandbox is Sandbox.LANDLOCK:
+        yield f"the sandbox is Landlock, because {choice.why}"
+    if not choice.sandbox and not config.sandbox.wrap:
+        yield f"no sandbox, because {choice.why}: agents can write wherever you can"
+    passed = [*config.gate.pass_env, *config.private_env]
+    for _, agent in config.roles.agents():
+        passed += logins_for(agent, os.environ, site.repo.root).variables
+    if names := withheld(inherited(os.environ), passed):
+        yield (
+            f"withheld from agents and gates, as secrets: {', '.join(names)}; "
+            "gate.pass_env or a role's pass_env lets one through"
+        )
+
+
 def notices(site: Site) -> Iterator[str]:
-    if site.unconfined and not site.config.cluster and not site.config.sandbox.wrap:
-        yield f"no sandbox, because {site.unconfined}: agents can write wherever you can"
+    if not site.config.cluster:
+        yield from _confinement(site)
     bills = ((role, agent.runtime, billing(agent, site.repo.root)) for role, agent in site.config.roles.agents())
     for role, name, billed in dict.fromkeys(bills):
         if billed:
@@ -142,5 +167,6 @@ def red_base(site: Site, judgement: Judgement) -> SwarmError:
     return SwarmError(
         f"the gate fails on {site.branch} as it stands, so no agent was started\n{judgement.failure}",
         "The gate runs in a fresh worktree, with none of your uncommitted or ignored files: workers.setup and "
-        "workers.copy bring in what it needs.\nTo have a task mend the branch, run `swarm up --allow-red-base`.",
+        "workers.copy bring in what it needs. `swarm doctor` finds out whether the sandbox is the cause.\n"
+        "To have a task mend the branch, run `swarm up --allow-red-base`.",
     )

@@ -30,10 +30,11 @@ class Demo:
     notices: tuple[str, ...]  # To print before the run.
 
 
-def create(folder: Path, *, cc: bool, agent: Mapping[str, str] | None = None) -> Demo:
+def create(folder: Path, *, cc: bool, sandbox: bool = True, agent: Mapping[str, str] | None = None) -> Demo:
     """Fills a new or empty folder. Without `cc`, the oracle's reference replays recorded results.
 
-    `agent` has the keys of a role, for real agents in place of the scripts.
+    `agent` has the keys of a role, for real agents in place of the scripts. The scripts are swarm's own, so they may
+    run on a machine with no `sandbox`. Real agents may not.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,6 +47,8 @@ def create(folder: Path, *, cc: bool, agent: Mapping[str, str] | None = None) ->
         (folder / ".gitignore").write_text("__pycache__/\n")
         config = folder / CONFIG_FILE
         config.write_text(config.read_text().replace("@REFERENCE@", COMPILE_WITH_CC if cc else REPLAY_RECORDING))
+        if not sandbox and not agent:
+            config.write_text(f'{config.read_text()}\n[sandbox]\nmode = "off"  # This machine has none.\n')
         notices = _hire(folder, agent) if agent else (SCRIPTED,)
     except OSError as error:
         raise SwarmError(f"Cannot write the demo to {folder}: {error}", "Name another folder with --dir.") from error

@@ -22,7 +22,7 @@ def regenerate(site: Site, parent: str, merged: Merge, task: str, stop: Event) -
     if not needed or not all(map(is_generated, merged.conflicts)):
         return None
     steps = tuple(
-        Step(name="[generated]", argv=argv(command), timeout=config.workers.setup_timeout, online=True)
+        Step(name="[generated]", argv=argv(command), timeout=config.workers.setup_timeout, installs=True)
         for command in dict.fromkeys(needed.values())
     )
     # Setup sees the parent, whose generated files still fit their sources. The commands start from those files too.

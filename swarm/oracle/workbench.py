@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from swarm.core.config import CONFIG_FILE
-from swarm.core.environment import inherited, without_provider_keys
+from swarm.core.environment import inherited, without_secrets
 from swarm.core.errors import SwarmError
 from swarm.core.job import Exit, JobResult, Step
 from swarm.core.oracle.config import OracleConfig
@@ -52,7 +52,7 @@ class Workbench:
         self, repo: Repository, setting: Setting, loan: Loan | None, exchange: Path, progress: Progress | None
     ) -> None:
         self.repo, self.root, self.exchange, self.oracle = repo, repo.root, exchange, setting.oracle
-        self.env = without_provider_keys(inherited(os.environ), setting.pass_env)
+        self.env = without_secrets(inherited(os.environ), setting.pass_env)
         self.build_log = exchange / "build.log"
         self.loan, self.build_timeout, self._progress = loan, setting.build_timeout, progress
         self._build: Exit | None = None
@@ -64,8 +64,11 @@ class Workbench:
     @cached_property
     def keep(self) -> Path | None:
         """A folder that outlasts the command, if there is one to write to."""
-        folder = self.loan.scratch if self.loan else Home.of(self.repo.common_dir).cache
+        home = Home.of(self.repo.common_dir)
+        folder = self.loan.scratch if self.loan else home.cache
         with suppress(OSError):
+            if not self.loan:
+                home.create()
             folder.mkdir(parents=True, exist_ok=True)
         return folder if os.access(folder, os.W_OK) else None
 

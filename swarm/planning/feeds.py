@@ -15,9 +15,9 @@ from swarm.core.model import argv
 from swarm.core.state import State
 from swarm.core.task import Origin, Source, Spec, Task
 from swarm.core.text import clip, gist, one_line, shell_text
-from swarm.process.supervised import supervise
 from swarm.project.task_file import checked_id
 from swarm.workspace.site import Site
+from swarm.workspace.user_commands import run_in_checkout
 
 MOST_LINES = 1000
 
@@ -69,13 +69,9 @@ class Delivery:
 
 
 async def fetch(site: Site, feed: Feed, stop: anyio.Event) -> Delivery:
-    """It is the user's own command and needs their logins, so it runs in their checkout, with no sandbox."""
     delivery, step = Delivery(feed), Step(name="intake", argv=argv(feed.command), timeout=feed.timeout)
     env = without_provider_keys(without(inherited(os.environ), site.config.private_env), site.config.gate.pass_env)
-    log = site.home.logs / "errands/intake.log"
-    exit = await supervise(
-        step, cwd=site.repo.root, env=env, log=log, family=site.jobs_marker, watch=delivery, stop=stop
-    )
+    exit = await run_in_checkout(site, step, env, site.home.logs / "errands/intake.log", delivery, stop)
     if not exit.ok:
         delivery.specs, delivery.problems = [], [] if stop.is_set() else [gist(JobResult(step="it", exit=exit).failure)]
     return delivery

@@ -1,97 +1,117 @@
-"""The bubblewrap command line: all is read-only but a job's own folders, and the user's keys are hidden."""
+"""The two kinds of sandbox, and finding one that works on this machine by trying it."""
 
 import os
-import re
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import tempfile
 from dataclasses import dataclass
-from functools import lru_cache
+from enum import StrEnum
 from pathlib import Path
 
-from swarm.core.cluster_config import CERTS
-from swarm.process import short
+from swarm.core.config import SandboxConfig
+from swarm.core.errors import SwarmError
+from swarm.core.text import one_line
+from swarm.process import bubblewrap, short
+from swarm.process.view import ROOT, Access, Jail, Mount, View
 
-_ISOLATION = ("--die-with-parent", "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--cap-drop", "ALL")
-_ROOT = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp")
-CACHES = (
-    *("~/.cache", "~/.npm", "~/.yarn/berry", "~/.bun/install/cache", "~/.local/share/pnpm/store"),
-    *("~/.cargo/registry", "~/.cargo/git", "~/go/pkg", "~/.gradle/caches", "~/.m2/repository", "~/.ccache"),
-)
-SECRETS = (
-    *("~/.ssh", "~/.gnupg", "~/.git-credentials", "~/.config/git/credentials", "~/.config/gh", "~/.kube"),
-    *("~/.pypirc", "~/.cargo/credentials.toml", "~/.docker/config.json", "~/.password-store", CERTS),
-    "~/.local/share/keyrings",
-    # A browser's history has the board's token.
-    *("~/.mozilla", "~/snap/firefox", "~/snap/chromium"),
-    *(f"~/.config/{name}" for name in ("mozilla", "google-chrome", "chromium", "microsoft-edge", "BraveSoftware")),
-    *("/run/docker.sock", f"/run/user/{os.getuid()}"),
+_LANDLOCK = (sys.executable, "-I", "-S", str(Path(__file__).with_name("landlock.py")))
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_INSTALL = "Install bubblewrap (`apt install bubblewrap`)."
+_APPARMOR_FIX = (
+    "Let AppArmor allow bubblewrap: `sudo apt install bubblewrap apparmor-profiles && "
+    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`."
 )
 
 
-def why_unavailable() -> str | None:
-    if not (bwrap := shutil.which("bwrap")):
-        return "bubblewrap is not installed" if sys.platform == "linux" else "bubblewrap needs Linux"
-    probe = short.run((bwrap, *_ISOLATION, *_ROOT, "true"), Path("/"), os.environ, timeout=30)
-    return f"bubblewrap does not work here ({probe.err})" if probe.code else None
+class Sandbox(StrEnum):
+    BUBBLEWRAP = "bubblewrap"
+    LANDLOCK = "Landlock"
 
-
-@lru_cache(maxsize=4096)
-def _real(path: str | Path) -> Path:
-    return Path(path).expanduser().resolve()
-
-
-def _present(paths: Iterable[str | Path]) -> list[Path]:
-    return [real for path in paths if os.path.exists(real := _real(path))]  # noqa: PTH110 (Path.exists can raise)
-
-
-def _moved_secrets() -> list[str]:
-    """Those whose place the environment gives. `gh` keeps its token in its folder, or in a keyring on the bus."""
-    get = os.environ.get
-    gh = (get("GH_CONFIG_DIR"), get("XDG_CONFIG_HOME") and f"{get('XDG_CONFIG_HOME')}/gh")
-    bus = re.findall(r"path=([^,;]+)", get("DBUS_SESSION_BUS_ADDRESS", ""))
-    return [path for path in (get("SSH_AUTH_SOCK"), *gh, *bus) if path]
+    def jail(self, view: View) -> Jail:
+        if self is Sandbox.BUBBLEWRAP:
+            return bubblewrap.jail(view)
+        assert view.network and not view.mounts, "Landlock can do neither"
+        rules = (f"{access}:{path}" for path, access in view.rules.items())
+        return Jail((*_LANDLOCK, *rules, "--"), has_pid_namespace=False)
 
 
 @dataclass(frozen=True)
-class Sandbox:
-    guarded: tuple[Path, ...]  # The user's checkout and repository: read-only even inside a writable folder.
-    state: Path  # swarm's own folder: hidden, but for what a job is given.
-    writable: tuple[str, ...]
-    secrets: tuple[str, ...] = ()  # Hidden, whatever else is shown.
+class Choice:
+    sandbox: Sandbox | None
+    why: str = ""  # Why it is not bubblewrap.
 
-    def jail(
-        self,
-        *,
-        cwd: Path,
-        own: Sequence[Path],
-        writable: Sequence[str],
-        readable: Sequence[str],
-        mentioned: Iterable[str],
-        network: bool,
-        hidden: Sequence[str] = (),
-    ) -> list[str]:
-        """/tmp is private, apart from a read-only view of its entries that `mentioned` texts name."""
-        for folder in ("~/.cache", "~/.npm", *self.writable, *writable):
-            if not os.path.lexists(path := _real(folder)) and path.suffix != ".json":
-                with suppress(OSError):
-                    path.mkdir(parents=True)
-        texts = (*mentioned, *map(str, self.guarded), sys.prefix, __file__)
-        in_tmp = {entry for text in texts for entry in re.findall(r"(?<![\w.-])/tmp/[^/:'\"\n]+", text)}
-        in_tmp |= {entry.split()[0] for entry in in_tmp}
-        # A later entry for a path replaces an earlier one, and a deeper mount covers a shallower one.
-        mounts = {
-            **dict.fromkeys(_present(in_tmp), "--ro-bind"),
-            **dict.fromkeys(_present((*SECRETS, *_moved_secrets(), self.state)), "hide"),
-            **dict.fromkeys(_present((*CACHES, *self.writable, *writable, *own)), "--bind"),
-            **dict.fromkeys(_present((*self.guarded, *readable)), "--ro-bind"),
-            **dict.fromkeys(_present((*hidden, *self.secrets)), "hide"),
-        }
-        line = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *_ROOT, *(() if network else ("--unshare-net",))]
-        for path, how in sorted(mounts.items(), key=lambda mount: len(mount[0].parts)):
-            if how != "hide":
-                line += (how, str(path), str(path))
-            else:
-                line += ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", os.devnull, str(path))
-        return [*line, "--chdir", str(cwd), "--"]
+    @property
+    def fix(self) -> str:
+        """How to get bubblewrap."""
+        if sys.platform != "linux":
+            return "Run swarm on Linux, as in a VM."
+        restricted = _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1"
+        if restricted or "setting up uid map" in self.why:
+            return _APPARMOR_FIX
+        return "Allow this user to create namespaces, which bubblewrap needs." if shutil.which("bwrap") else _INSTALL
+
+    def check(self, config: SandboxConfig) -> None:
+        """Raises unless the config accepts what this machine has."""
+        if not self.sandbox and config.mode in ("bwrap", "landlock"):
+            fix = f'{self.fix} Or set sandbox.mode = "auto".'
+            raise SwarmError(f'sandbox.mode is "{config.mode}", but {self.why}', fix)
+        if not self.sandbox and config.mode == "auto" and not config.wrap:
+            raise SwarmError(
+                f"there is no sandbox, so agents could read and change all that you can: {self.why}",
+                f'{self.fix}\nTo accept that, put `mode = "off"` under [sandbox] in swarm.toml. '
+                "Or name another jail there, with `wrap`.",
+            )
+        wrapped_alone = config.wrap and not self.sandbox
+        if not config.network and self.sandbox is not Sandbox.BUBBLEWRAP and not wrapped_alone:
+            fix = f"{self.fix} Or remove sandbox.network."
+            raise SwarmError(f"sandbox.network = false needs bubblewrap, but {self.why}", fix)
+
+
+def choose(config: SandboxConfig) -> Choice:
+    """The first sandbox that `sandbox.mode` allows, and that passes its probe."""
+    allowed = {"auto": list(Sandbox), "bwrap": [Sandbox.BUBBLEWRAP], "landlock": [Sandbox.LANDLOCK], "off": []}
+    reasons = [] if config.mode in ("auto", "bwrap") else [f'sandbox.mode is "{config.mode}"']
+    for sandbox in allowed[config.mode]:
+        if not (why := why_unavailable(sandbox)):
+            return Choice(sandbox, ", and ".join(reasons))
+        reasons = [*reasons, why] if config.mode == "auto" else [why]
+    return Choice(None, ", and ".join(reasons))
+
+
+def why_unavailable(sandbox: Sandbox) -> str | None:
+    """Runs a command in it, which must be able to write its own folder, and neither change nor read what it may not."""
+    if sys.platform != "linux":
+        return f"{sandbox} needs Linux"
+    if sandbox is Sandbox.BUBBLEWRAP and not shutil.which("bwrap"):
+        return "bubblewrap is not installed"
+    with tempfile.TemporaryDirectory(prefix="swarm-probe-") as scratch:
+        folder = Path(scratch).resolve()
+        own, theirs, secret = folder / "own", folder / "theirs", folder / "secret"
+        own.touch()
+        theirs.touch()
+        secret.write_text("secret\n")
+        view = View(ROOT, {own: Access.WRITE, secret: Access.HIDE})
+        probe = _try(
+            sandbox, view, 'echo x > "$1"; echo x > "$2"; read -r text < "$3"; echo "$text"', own, theirs, secret
+        )
+        if not own.read_text():
+            return f"{sandbox} does not work here ({one_line(probe.err)})"
+        if theirs.read_text() or b"secret" in probe.out:
+            return f"{sandbox} starts here, but confines nothing"
+    return None
+
+
+def has_overlays(folder: Path) -> bool:
+    """Whether bubblewrap can keep an overlay's writes in this folder. That depends on the file system too."""
+    with tempfile.TemporaryDirectory(prefix="probe-", dir=folder) as scratch:
+        lower, layer = Path(scratch, "lower"), Path(scratch, "layer")
+        lower.mkdir()
+        view = View(ROOT, {}, {lower: Mount(lower, Access.WRITE, layer)})
+        _try(Sandbox.BUBBLEWRAP, view, 'echo x > "$1"', lower / "file")
+        return (layer / "upper/file").exists()
+
+
+def _try(sandbox: Sandbox, view: View, script: str, *paths: Path) -> short.Completed:
+    argv = (*sandbox.jail(view).argv, "/bin/sh", "-c", script, "probe", *map(str, paths))
+    return short.run(argv, ROOT, os.environ, timeout=30)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -18,11 +18,12 @@ from swarm.core.job import Exit, Step, Stop, Watch
 from swarm.core.text import shell_text
 from swarm.process.family import MARKER, signal_descendants, sweep
 from swarm.process.transcript import Lines, Transcript
+from swarm.process.view import Jail
 
 TICK = 0.25
 GRACE = 3.0  # For a command to exit: after its result, and again after SIGTERM.
 
-# Process 1 of a sandbox. Like the supervisor, it prints one byte to show that it is up.
+# Process 1 under bubblewrap. Like the supervisor, it prints one byte to show that it is up.
 # Then it waits for our answer on the descriptor $0. bubblewrap ties the sandbox's life to ours only partway through its
 # start, and an answer proves that we were alive after that.
 _INIT = ("sh", "-c", 'trap : INT; printf . && read -r _ < "/proc/self/fd/$0" || exit; "$@"; exit $?')
@@ -136,11 +137,11 @@ async def supervise(
     env: Mapping[str, str],
     log: Path,
     family: str,
-    jail: Sequence[str] = (),
+    jail: Jail | None = None,
     watch: Watch | None = None,
     stop: anyio.Event | None = None,
 ) -> Exit:
-    """`jail` is a bubblewrap command line. `family` starts the marker by which `sweep` finds what a crash left."""
+    """`family` starts the marker by which `sweep` finds what a crash left."""
     marker = f"{family}{uuid.uuid4().hex}"
     supervisor = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
     with suppress(OSError):
@@ -150,7 +151,9 @@ async def supervise(
     began = anyio.current_time()
     with tempfile.TemporaryFile() if step.stdin else Path(os.devnull).open("r+b") as stdin, ExitStack() as lent:
         line, answer = _lifeline(), None
-        if jail:
+        first: tuple[str, ...] = supervisor
+        if jail and jail.has_pid_namespace:
+            first = _INIT
             line, ours = os.pipe()
             lent.callback(os.close, line)
             answer = os.fdopen(ours, "wb", buffering=0)
@@ -158,7 +161,7 @@ async def supervise(
         stdin.seek(0)
         # Started from the event loop's thread: a sandbox dies with the thread that started it.
         process = subprocess.Popen(
-            (*((*jail, *_INIT) if jail else supervisor), str(line), *step.argv),
+            (*(jail.argv if jail else ()), *first, str(line), *step.argv),
             cwd=cwd,
             env={**env, **step.env, MARKER: marker},
             stdin=stdin,

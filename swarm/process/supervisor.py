@@ -1,4 +1,4 @@
-"""Runs one command, and ends all that it started once it exits or the daemon dies. For machines with no sandbox.
+"""Runs one command, and ends all that it started once it exits or the daemon dies. For use without bubblewrap.
 
 Usage: supervisor.py LIFELINE COMMAND...
 LIFELINE is the read end of a pipe that only the daemon can write to. One of these runs for each job,

@@ -8,7 +8,7 @@ from swarm.core.config import RoleConfig
 from swarm.runtimes import mcp
 from swarm.runtimes.claude_stream import ClaudeReader, tell
 from swarm.runtimes.narration import Narrator
-from swarm.runtimes.program import NpmCli, command_line, variable
+from swarm.runtimes.program import NpmCli, command_line
 from swarm.runtimes.protocol import Launch, Reader, Request
 from swarm.runtimes.schema import report_schema
 
@@ -59,8 +59,6 @@ class ClaudeRuntime(NpmCli):
             env=_ENVIRONMENT | role.env,
             files={_MCP_FILE: json.dumps({"mcpServers": mcp.servers(role.mcp)})} if role.mcp else {},
             interrupt=True,
-            # A login is renewed in place, so a copy for each run would soon be stale.
-            writable=(variable(role, "CLAUDE_CONFIG_DIR") or "~/.claude",),
         )
 
     def reader(self, role: RoleConfig | None = None) -> Reader:

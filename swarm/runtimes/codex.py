@@ -47,19 +47,14 @@ class CodexRuntime(NpmCli):
             stdin=request.prompt,
             env=commands | role.env,
             files={_SCHEMA_FILE: json.dumps(strict)} if request.read_only else {},
-            writable=(_home(role),),
             readable=(str(request.worktree),) if request.read_only else (),
         )
 
     def reader(self, role: RoleConfig | None = None) -> Reader:
-        return CodexReader(_home(role))
+        return CodexReader(variable(role, "CODEX_HOME") or "~/.codex")
 
     def narrator(self) -> Narrator:
         return Narrator(tell)
-
-
-def _home(role: RoleConfig | None) -> str:
-    return variable(role, "CODEX_HOME") or "~/.codex"
 
 
 def _sandbox(request: Request, mode: str) -> str:

@@ -74,18 +74,13 @@ class GeminiRuntime(NpmCli):
             stdin=request.prompt,
             env=_ENVIRONMENT | role.env,
             files=files,
-            writable=(_home(role),),
         )
 
     def reader(self, role: RoleConfig | None = None) -> Reader:
-        return GeminiReader(_home(role))
+        return GeminiReader(str(Path(variable(role, "GEMINI_CLI_HOME") or "~", ".gemini")))
 
     def narrator(self) -> Narrator:
         return Narrator(tell)
-
-
-def _home(role: RoleConfig | None) -> str:
-    return str(Path(variable(role, "GEMINI_CLI_HOME") or "~", ".gemini"))
 
 
 def _files(request: Request) -> dict[str, str]:

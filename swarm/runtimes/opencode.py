@@ -18,12 +18,6 @@ _DOER = {
 }
 _REVIEWER = "swarm-reviewer"
 _CONFIG_FILE = "opencode-settings.json"
-_STATE = {
-    "XDG_DATA_HOME": "~/.local/share",
-    "XDG_STATE_HOME": "~/.local/state",
-    "XDG_CACHE_HOME": "~/.cache",
-    "XDG_CONFIG_HOME": "~/.config",
-}
 
 
 class OpenCodeRuntime(NpmCli):
@@ -58,7 +52,6 @@ class OpenCodeRuntime(NpmCli):
             stdin=request.prompt,
             env=env | role.env,
             files={_CONFIG_FILE: json.dumps(config)},
-            writable=tuple(f"{variable(role, name) or usual}/opencode" for name, usual in _STATE.items()),
         )
 
     def reader(self, role: RoleConfig | None = None) -> Reader:

@@ -31,7 +31,6 @@ class Launch:
     stdin: str
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # To put in the exchange folder.
-    writable: tuple[str, ...] = ()  # The CLI's own state, such as "~/.claude".
     readable: tuple[str, ...] = ()  # For the sandbox to keep read-only, where the CLI cannot.
     interrupt: bool = False  # To stop it, send SIGINT first.
 

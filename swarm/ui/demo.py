@@ -10,9 +10,11 @@ from textwrap import fill
 
 from swarm.control.project import Project
 from swarm.control.scores import scores
+from swarm.core.config import SandboxConfig
 from swarm.daemon.options import Options
 from swarm.demo.scaffold import create
 from swarm.git.repository import Repository
+from swarm.process.sandbox import choose
 from swarm.ui.scores import table
 from swarm.ui.session import attend
 from swarm.ui.terminal import say
@@ -34,7 +36,8 @@ def run_demo(folder: Path | None, workers: int | None, agent: Mapping[str, str])
 
 
 def _run(folder: Path, workers: int | None, agent: Mapping[str, str]) -> int:
-    say(*(fill(notice, 79) for notice in create(folder, cc=shutil.which("cc") is not None, agent=agent).notices), "")
+    has_cc, has_sandbox = shutil.which("cc") is not None, choose(SandboxConfig()).sandbox is not None
+    say(*(fill(notice, 79) for notice in create(folder, cc=has_cc, sandbox=has_sandbox, agent=agent).notices), "")
     repo = Repository.create(folder, "Start a C compiler")
     code = attend(
         repo, Options(workers, until_done=True), advise=False, about="" if agent else "The agents are scripts."

@@ -1,11 +1,13 @@
 """One run of an agent, as a job in a slot."""
 
 import json
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 import anyio
@@ -16,9 +18,12 @@ from swarm.core.job import SETUP, Job, JobResult, Step, Stop
 from swarm.core.prompts import render
 from swarm.core.task import Role, Task
 from swarm.core.text import clip
-from swarm.runtimes.protocol import Request
+from swarm.runtimes.protocol import Reader, Request
+from swarm.runtimes.provider import logins_for
 from swarm.runtimes.registry import runtime
 from swarm.runtimes.report import REPORT_FILE, with_report
+from swarm.workspace.sandboxing.cli_copy import CliCopy
+from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
 
 TASK_FILE = "task.json"
@@ -53,7 +58,8 @@ class Assignment:
 
     def equip(self, job: Job) -> Job:
         slot, task, adapter = self.slot, self.task, runtime(self.agent.runtime)
-        confined = slot.site.sandbox is not None
+        confined = not slot.site.unconfined
+        logins = logins_for(self.agent, os.environ, slot.site.repo.root)
         request = Request(self.agent, self.prompt, self.read_only, slot.tree, slot.exchange, confined, self.budget_usd)
         launch = adapter.launch(replace(request, plans=self.role is Role.PLANNER))
         env = {
@@ -71,8 +77,9 @@ class Assignment:
             stdin=launch.stdin,
             interrupt=launch.interrupt,
             agent=True,
-            writable=launch.writable,
-            readable=(*launch.readable, *[str(slot.site.home.logs)] * self.role.writes),
+            pass_env=logins.variables,
+            cli_places=logins.cli_places,
+            readable=(*launch.readable, *logins.readable, *self._logs(job)),
         )
         told = task.spec.model_dump(include={"id", "title", "body", "acceptance", "cases"}) | {
             "feedback": task.feedback
@@ -85,12 +92,17 @@ class Assignment:
             return lend(job, slot)
         return job
 
+    def _logs(self, job: Job) -> tuple[str, ...]:
+        """The folders of the logs that a doer's feedback may point to: its own task's, and the gate's."""
+        logs = self.slot.site.home.logs
+        return (str((logs / job.log).parent), str(logs / "gates")) if self.role.writes else ()
+
     async def run(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
         brief = partial(_carry_out, self.task, self.role, self.agent, self.values, self.budget_usd, self.text)
         return await self.slot.host(job, brief, stop)
 
     async def _run_here(self, job: Job, stop: anyio.Event) -> tuple[Outcome, JobResult]:
-        reader = runtime(self.agent.runtime).reader(self.agent)
+        reader = reader_for(self.slot.site, self.agent, self.slot.folder)
         record = self.slot.site.home.logs / f"{job.log}.prompt"
         with suppress(OSError):  # It is only for `swarm export`.
             record.parent.mkdir(parents=True, exist_ok=True)
@@ -103,6 +115,12 @@ class Assignment:
             said = outcome.detail if outcome.ending is Ending.CRASHED and result.step != SETUP else result.failure
             outcome = outcome.but(ending=ending, detail="" if ending is Ending.INTERRUPTED else clip(said, 2000))
         return outcome, result
+
+
+def reader_for(site: Site, agent: RoleConfig, slot: Path) -> Reader:
+    """In the sandbox, the CLI's session files are in the slot's copy of its folder."""
+    moved = {} if site.unconfined else CliCopy(slot).variables
+    return runtime(agent.runtime).reader(agent.but(env=agent.env | moved))
 
 
 async def _carry_out(

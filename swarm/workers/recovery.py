@@ -16,6 +16,7 @@ from swarm.core.task import Stage
 from swarm.ledger.ledger import Ledger
 from swarm.runtimes.registry import runtime
 from swarm.runtimes.report import REPORT_FILE, with_report
+from swarm.workers.agent import reader_for
 from swarm.workspace import files
 from swarm.workspace.site import Site
 from swarm.workspace.slot import OUTPUT_LIMIT, Slot
@@ -58,12 +59,14 @@ def cut_short(site: Site, lease: Lease) -> Outcome:
     outcome = Outcome(ending=Ending.INTERRUPTED)
     if lease.runtime:
         roles = (agent for _, agent in site.config.roles.agents() if agent_name(agent) == lease.agent)
-        reader = runtime(lease.runtime).reader(next(roles, None))
+        agent = next(roles, None)
+        slot = Path(lease.worktree).parent
+        reader = reader_for(site, agent, slot) if agent else runtime(lease.runtime).reader(None)
         with suppress(OSError), (site.home.logs / lease.log).open(errors="replace") as log:
             for line in log:
                 reader.feed(line.rstrip("\n"))
         outcome = outcome.but(usage=reader.outcome(Exit(stop=Stop.CANCELLED, code=-1)).usage)
-        report = Path(lease.worktree).with_name("exchange") / REPORT_FILE
+        report = slot / "exchange" / REPORT_FILE
         with suppress(OSError):
             if report.lstat().st_mtime >= lease.started:
                 outcome = with_report(outcome, files.read(report, OUTPUT_LIMIT), time.time())

@@ -1,5 +1,6 @@
 """Handling files in folders that an agent has written to, where anything may be a link, a pipe or unreadable."""
 
+import math
 import os
 import shutil
 import stat
@@ -47,10 +48,11 @@ def read(path: Path, limit: int) -> str | None:
     return None if content is None else content.decode(errors="replace")
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Path, content: str | bytes, mode: int = 0o666) -> None:
     """After a crash, the file is either as it was or complete."""
     draft = path.with_name(f"{path.name}.new")
-    with draft.open("wb") as file:
+    draft.unlink(missing_ok=True)
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
         file.flush()
         os.fsync(file.fileno())
@@ -75,10 +77,24 @@ def copy_into(source: Path, tree: Path, name: str) -> None:
         shutil.copy2(source, copy)
 
 
-def size_of(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(OSError):
-                total += Path(parent, name).lstat().st_size
+def size_of(folder: Path, enough: float = math.inf, follow_links: bool = False) -> int:
+    """The bytes of all that is in it. Counting stops once there are more than `enough`."""
+    total, left = 0, [str(folder)]
+    while left and total <= enough:
+        with suppress(OSError), os.scandir(left.pop()) as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    total += entry.stat(follow_symlinks=follow_links).st_size
+                    if entry.is_dir(follow_symlinks=follow_links):
+                        left.append(entry.path)
     return total
+
+
+def make_parents(top: Path, name: str) -> None:
+    """Makes the folders from `top` down to the parent of `name`. A link or a file in their way is removed."""
+    folder = top
+    for part in name.split("/")[:-1]:
+        folder = folder / part
+        if folder.is_symlink() or not folder.is_dir():
+            remove(folder)
+            folder.mkdir()

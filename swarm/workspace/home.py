@@ -1,6 +1,8 @@
 """Where swarm keeps one repository's slots and logs: outside that repository."""
 
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,9 +11,22 @@ from platformdirs import user_state_path
 
 from swarm.core.text import digest, safe_name
 
+_OWN_ENTRY = re.compile(r".*-[0-9a-f]{8}|nodes|logins\.lock")
+
 
 def state_folder() -> Path:
     return Path(os.environ.get("SWARM_HOME") or user_state_path("swarm")).expanduser().resolve()
+
+
+def make_private(folder: Path) -> None:
+    """Creates a folder inside the state folder, and closes both to other users."""
+    state = state_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    # SWARM_HOME may name a folder that is not swarm's alone, such as /data.
+    with suppress(OSError):
+        if all(_OWN_ENTRY.fullmatch(entry.name) for entry in state.iterdir()):
+            state.chmod(0o700)
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,11 @@ class Home:
         """`git_dir` is the common one, so that all worktrees of a repository share a home."""
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
         return cls(state_folder() / f"{safe_name(name).partition('+')[0]}-{digest(str(git_dir))[:8]}")
+
+    def create(self) -> None:
+        """Logs, prompts and copied files hold secrets, so no other user may look inside."""
+        make_private(self.root)
+        self.logs.mkdir(exist_ok=True)
 
     @property
     def slots(self) -> Path:

@@ -97,7 +97,8 @@ class Secrets:
     def _write(self, name: str, content: object) -> None:
         with self._turn:
             if not (self._kept / name).exists():
-                self._kept.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._home.create()
+                self._kept.mkdir(mode=0o700, exist_ok=True)
                 files.write_whole(self._kept / name, json.dumps(content))
 
     def _look(self) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from swarm.core import proposals
 from swarm.core.config import Config
-from swarm.core.environment import inherited, relocated, without, without_provider_keys
+from swarm.core.environment import inherited, proxies, registry_logins, relocated, without, without_secrets
 from swarm.core.errors import SwarmError
 from swarm.core.job import Step
 from swarm.core.text import shell_text
@@ -17,10 +17,14 @@ from swarm.git.target import Target
 from swarm.git.worktree import Worktree
 from swarm.process.family import MARKER, sweep
 from swarm.process.memory import available_memory
-from swarm.process.sandbox import Sandbox, why_unavailable
+from swarm.process.sandbox import Choice, choose
 from swarm.workspace import editable
 from swarm.workspace.away import Cluster
 from swarm.workspace.home import Home
+from swarm.workspace.sandboxing.cli_copy import CliCopy
+from swarm.workspace.sandboxing.confinement import Confinement
+from swarm.workspace.sandboxing.policy import Policy
+from swarm.workspace.user_commands import named_scripts
 
 LEAST_DISK = 100_000_000
 
@@ -52,31 +56,56 @@ class Site:
         self.shown_logs = home.logs  # Where people find them, which is with the daemon.
         named = (agent.prompt_file for _, agent in config.roles.agents())
         self.templates = templates or {name: _template(repo.root, name) for name in named if name}
-        self.fixed = (*fixed, *self.templates)  # Files of the repository that configure this run.
+        # Files of the repository that configure this run, or that it runs with the user's logins.
+        self.fixed = (*fixed, *self.templates, *named_scripts(repo.root, config))
         self.jobs_marker = f"{home.root}:job:"
         self._git_marker = f"{home.root}:git"
         # For commands that write to a working tree, which the next daemon must wait for.
         self.git = repo.git.but(**{MARKER: self._git_marker})
         self.worktree = cache(partial(Worktree, repo, self.git))  # Each remembers what it last saw.
-        self.unconfined = 'sandbox.mode is "off"' if config.sandbox.mode == "off" else why_unavailable()
-        if self.unconfined and config.sandbox.mode == "bwrap":
-            raise SwarmError(
-                f'sandbox.mode is "bwrap", but {self.unconfined}',
-                'Install bubblewrap (`apt install bubblewrap`), or set sandbox.mode = "auto".',
-            )
-        if self.unconfined and not config.sandbox.network and not config.sandbox.wrap:
-            raise SwarmError(
-                f"sandbox.network = false needs the sandbox, but {self.unconfined}",
-                "Install bubblewrap (`apt install bubblewrap`), or remove sandbox.network.",
-            )
-        writable = tuple(str(repo.root / Path(path).expanduser()) for path in config.sandbox.writable)
-        keys = (str(repo.root / Path(config.cluster.certs).expanduser()),) if config.cluster else ()
-        self.sandbox = None if self.unconfined else Sandbox((repo.root, repo.common_dir), home.root, writable, keys)
+        self.environ: Mapping[str, str] = os.environ
+        self.trusted = True  # Its jobs run the user's code or their agents', and not a stranger's.
+
+    @cached_property
+    def sandbox_choice(self) -> Choice:
+        return choose(self.config.sandbox)
+
+    @property
+    def unconfined(self) -> str | None:
+        """Why there is no sandbox, if there is none."""
+        return None if self.sandbox_choice.sandbox else self.sandbox_choice.why
+
+    def check_sandbox(self) -> None:
+        self.sandbox_choice.check(self.config.sandbox)
+
+    @cached_property
+    def confinement(self) -> Confinement | None:
+        if not (sandbox := self.sandbox_choice.sandbox):
+            return None
+        policy = Policy(self.repo, self.home, self.config, self._environ)
+        return Confinement(sandbox, policy, self.home, self.config.sandbox.cache_mb, self.trusted)
+
+    def with_config(self, config: Config) -> "Site":
+        """The same repository and slots, under other settings, and with no cluster."""
+        other = Site(self.repo, self.home, config, self.branch, self.fixed, self.templates)
+        other.jobs_marker = self.jobs_marker
+        return other
+
+    def for_strangers(self) -> "Site":
+        """For a fork's code: without the user's copied files, passed keys, registry logins and shared caches."""
+        config = self.config
+        other = self.with_config(config.but(workers=config.workers.but(copied=()), gate=config.gate.but(pass_env=())))
+        other.trusted = False
+        assert other.confinement
+        other.confinement.policy.secrets += [self.repo.root / name for name in self.copied]
+        return other
 
     def end_leftovers(self) -> None:
         """Only for the holder of the daemon's lock, to whom every marked process is a dead daemon's."""
         sweep(self.jobs_marker)
         sweep(self._git_marker, patience=300)
+        for slot in self.home.slots.glob("*-*"):
+            CliCopy(slot).close()  # A run may have renewed a login just before its daemon died.
 
     @cached_property
     def copied(self) -> list[str]:
@@ -93,8 +122,8 @@ class Site:
         commands = (shell_text(each) for each in (self.config.gate.command, self.config.gate.check) if each)
         paths = editable.import_paths(self.repo.root, (word for command in commands for word in command.split()))
         # PYTHONPATH comes before any installed package, and is then led into the slot.
-        first = {"PYTHONPATH": ":".join(filter(None, (os.environ.get("PYTHONPATH"), *paths)))} if paths else {}
-        return without({**os.environ, **first}, self.config.private_env)
+        first = {"PYTHONPATH": ":".join(filter(None, (self.environ.get("PYTHONPATH"), *paths)))} if paths else {}
+        return without({**self.environ, **first}, self.config.private_env)
 
     def is_bare(self, commit: str | None = None) -> bool:
         """Whether a commit, by default the target's, has no project in it yet."""
@@ -124,6 +153,7 @@ class Site:
 
     def environment(self, step: Step, tree: Path) -> Mapping[str, str]:
         env = inherited(relocated(self._environ, str(self.repo.root), str(tree)))
-        if self.sandbox:
-            env.pop("SSH_AUTH_SOCK", None)
-        return env if step.agent else without_provider_keys(env, self.config.gate.pass_env)
+        passed = [*(step.pass_env if step.agent else self.config.gate.pass_env)]
+        if step.installs and self.trusted:
+            passed += [*registry_logins(env), *proxies(env)]
+        return without_secrets(env, passed)

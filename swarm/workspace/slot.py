@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +20,8 @@ from swarm.git.worktree import Checkout, Worktree
 from swarm.process.supervised import supervise
 from swarm.workspace import files
 from swarm.workspace.away import Lost, Work
+from swarm.workspace.sandboxing.cli_copy import CliCopy
+from swarm.workspace.sandboxing.confinement import ConfinedJob
 from swarm.workspace.saving import Provisions, Unsaved, save
 from swarm.workspace.site import Site
 from swarm.workspace.withholding import Withheld, withheld
@@ -49,6 +52,8 @@ class Slot:
         self._git_dir, self._tmp = self.folder / "git", self.folder / "tmp"
         self._link, self._unsaved = self.folder / "worktree", self.folder / "unsaved.json"
         self._withheld = Withheld()
+        self._confined: ConfinedJob | None = None
+        self._held = ExitStack()  # The caches that the running job uses.
         self.on_node: Callable[[str], Awaitable[None]] | None = None  # Is told which node has taken a job.
         self.saved: Snapshot | None = None  # The latest.
         self.trees: list[str] = []  # That `tree_with` wrote.
@@ -64,6 +69,11 @@ class Slot:
         if self.site.cluster:
             assert not watch, "it cannot travel, so it must be made in a function that is given to `host`"
             return await self.host(job, _run, stop, stopped=STOPPED)
+        self.site.check_sandbox()
+        with self._held:
+            return await self._run_here(job, watch, stop)
+
+    async def _run_here(self, job: Job, watch: Watch | None, stop: anyio.Event) -> JobResult:
         name, exit = SETUP, await self._prepare(job, stop)
         if not exit.ok:
             return JobResult(step=name, exit=exit)
@@ -133,7 +143,7 @@ class Slot:
         for _ in range(2):
             await run_sync(self._reset, job)
             if workers.setup:
-                setup = Step(name=SETUP, argv=argv(workers.setup), timeout=workers.setup_timeout, online=True)
+                setup = Step(name=SETUP, argv=argv(workers.setup), timeout=workers.setup_timeout, installs=True)
                 exit = await self._step(setup, job, None, stop)
                 # Before a project's first task has landed, its setup script may not exist.
                 failed = not exit.ok and exit.stop is Stop.EXITED
@@ -152,7 +162,7 @@ class Slot:
         if workers.teardown:
             self._worktree().disturb()
             step = Step(
-                name="workers.teardown", argv=argv(workers.teardown), timeout=workers.setup_timeout, online=True
+                name="workers.teardown", argv=argv(workers.teardown), timeout=workers.setup_timeout, installs=True
             )
             await self._step(step, job, None, None)
 
@@ -165,28 +175,26 @@ class Slot:
             "SWARM_BASE": job.base,
             "TMPDIR": str(self._tmp),
             "PWD": str(self.tree),
+            **step.env,
         }
-        jail: list[str] = []
-        if site.sandbox:
-            jail = site.sandbox.jail(
-                cwd=self.tree,
-                own=(self.tree, self._git_dir, self._tmp, self.exchange),
-                writable=step.writable,
-                readable=step.readable,
-                hidden=(*step.hidden, *self._withheld.in_checkout),
-                mentioned=(*env.values(), *step.env.values(), *step.argv),
-                network=site.config.sandbox.network or step.agent or step.online,
-            )
-        wrapped = step.but(argv=(*site.config.sandbox.wrap, *step.argv))
+        jail, cli = None, CliCopy(self.folder)
+        if self._confined:
+            step = step.but(hidden=(*step.hidden, *self._withheld.in_checkout))
+            own = (self.tree, self._git_dir, self._tmp, self.exchange)
+            network = site.config.sandbox.network or step.agent or step.online or step.installs
+            jail, env = await run_sync(self._confined.confine, step, env, own, network)
+        wrapped = step.but(argv=(*site.config.sandbox.wrap, *step.argv), env={})
         log, family = site.home.logs / job.log, site.jobs_marker
-        return await supervise(
-            wrapped, cwd=self.tree, env=env, log=log, family=family, jail=jail, watch=watch, stop=stop
-        )
+        async with cli.kept_in_step():
+            return await supervise(
+                wrapped, cwd=self.tree, env=env, log=log, family=family, jail=jail, watch=watch, stop=stop
+            )
 
     def _worktree(self) -> Worktree:
         return self.site.worktree(self.tree, self._link.resolve())
 
     def _create(self) -> None:
+        self.site.home.create()
         files.renew(self.folder)
         self._link.symlink_to(worktree.register(self.site.repo, self.tree))
         self._worktree().disturb()
@@ -205,6 +213,9 @@ class Slot:
             checkouts = self._worktree().reset(job.commit, keep)
         for folder in (self._git_dir, self._tmp, self.exchange):
             files.renew(folder)
+        self._held.close()
+        if self.site.confinement:
+            self._confined = self._held.enter_context(self.site.confinement.job(self.folder, self.use))
         if self.use is not Use.GATE:
             self._withheld = withheld(self.site.repo, job.base, self.site.config.oracle)
         for number, checkout in enumerate(checkouts):

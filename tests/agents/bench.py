@@ -12,6 +12,7 @@ from swarm.core.config import RoleConfig
 from swarm.core.job import Step, Stop
 from swarm.process.supervised import supervise
 from swarm.runtimes.protocol import Request
+from swarm.runtimes.provider import logins_for
 from swarm.runtimes.registry import runtime
 
 DEADLINE = 120
@@ -97,7 +98,11 @@ class Bench:
         if not sandboxed:
             return [*words, "--dev-bind", "/", "/"]
         words += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid", "--cap-drop", "ALL"]
-        state = [self.home / path.removeprefix("~/") for path in (*launch.writable, *self.cli.state)]
+        state = [
+            self.home / place
+            for place in (".cache", *logins_for(self.role, {}, self.worktree).cli_places)
+            if place[-5:] != ".json"
+        ]
         for path in (self.worktree, self.exchange, self.tmp, *state):
             path.mkdir(parents=True, exist_ok=True)
             words += ["--ro-bind" if str(path) in launch.readable else "--bind", path, path]

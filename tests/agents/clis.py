@@ -16,7 +16,6 @@ class Cli:
     priced: bool = False
     other_model: str = "some-model-1"
     mcp_tool: str = "mcp__notes__note"  # What it calls the tool `note` of the server `notes`.
-    state: tuple[str, ...] = ()  # For sandbox.writable, where the adapter cannot know it.
     subscription: dict[str, str] = field(default_factory=dict)  # Added to log in as a subscriber.
     patient: dict[str, str] = field(default_factory=dict)  # Added to bring back the CLI's usual retries.
 
@@ -104,7 +103,6 @@ CLIS = {
         {"runtime": "acp", "command": 'gemini --acp --skip-trust --include-directories="${SWARM_REPORT%/*}"'},
         lambda home, url: _gemini(home, url) | {"GEMINI_CLI_NO_RELAUNCH": "true"},
         mcp_tool="mcp_notes_note",
-        state=("~/.gemini",),
     ),
 }
 OPENCODE_BY_ACP = Cli("opencode-ai", {"runtime": "acp", "command": ["opencode", "acp"]}, _opencode)

@@ -1,5 +1,6 @@
 import os
 import socket
+from pathlib import Path
 
 import pytest
 from agents.bench import Bench
@@ -40,3 +41,16 @@ def bench(cli, model, tmp_path, monkeypatch):
 @pytest.fixture
 def claude(model, tmp_path):
     return Bench(CLIS["claude"], model, tmp_path / "bench")
+
+
+@pytest.fixture
+def hire(cli, repo, model, installed):
+    """Gives both roles to the CLI."""
+    repo.env["PATH"] = f"{Path(installed, 'node_modules', '.bin')}:{repo.env['PATH']}"
+    repo.env |= cli.prepare(repo.home, model.url)
+
+    def configure(tables=None, **keys):
+        role = {"command": None, **cli.role, **keys}
+        repo.configure(tables={"roles.doer": role, "roles.reviewer": role, **(tables or {})})
+
+    return configure

@@ -1,7 +1,6 @@
 """`swarm up` with a real CLI as doer and reviewer."""
 
 import time
-from pathlib import Path
 
 import pytest
 from agents.clis import QUICK, only
@@ -9,20 +8,6 @@ from agents.clis import QUICK, only
 from support.mock_model import Deliver, Fault, Hang, Read, Say, Shell, UsageLimit, Write
 
 APPROVE = Deliver({"verdict": "approve", "findings": []})
-
-
-@pytest.fixture
-def hire(cli, repo, model, installed):
-    """Gives both roles to the CLI."""
-    repo.env["PATH"] = f"{Path(installed, 'node_modules', '.bin')}:{repo.env['PATH']}"
-    repo.env |= cli.prepare(repo.home, model.url)
-
-    def configure(tables=None, **keys):
-        role = {"command": None, **cli.role, **keys}
-        sandbox = {"writable": [str(repo.log), *cli.state], **(tables or {}).get("sandbox", {})}
-        repo.configure(tables={"roles.doer": role, "roles.reviewer": role, **(tables or {}), "sandbox": sandbox})
-
-    return configure
 
 
 def test_a_task_is_rejected_mended_approved_and_landed(cli, repo, model, hire, confinement):

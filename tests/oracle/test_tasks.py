@@ -84,7 +84,7 @@ def test_the_candidate_cannot_run_a_hidden_program(repo, confinement):
     repo.configure(tables={"oracle": oracle, **confinement})
     repo.run()
     [row] = repo.json("oracle", "status")["commits"]
-    assert row["visible"]["failed"] == (2 if confinement["sandbox"]["mode"] == "bwrap" else 1)
+    assert row["visible"]["failed"] == (1 if confinement["sandbox"]["mode"] == "off" else 2)
     assert "oracle.hide forbids running tac" in repo.swarm("oracle", "run", "cases/by_name", code=1)
 
 

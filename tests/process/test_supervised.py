@@ -9,6 +9,7 @@ from swarm.core.job import Step, Stop
 from swarm.process import short
 from swarm.process.sandbox import Sandbox
 from swarm.process.supervised import _INIT, supervise
+from swarm.process.view import Access, View
 
 
 class Words:
@@ -43,12 +44,9 @@ def test_a_trusted_command_that_hangs_as_a_signer_may_is_ended(tmp_path):
     assert done.code and "timed out" in done.err
 
 
-def test_a_sandbox_whose_daemon_never_answers_runs_nothing(tmp_path, bubblewrap, monkeypatch):
+def test_a_sandbox_whose_daemon_never_answers_runs_nothing(tmp_path, bubblewrap):
     """As when the daemon is killed while bubblewrap starts: its first byte still gets out."""
-    monkeypatch.setenv("HOME", str(tmp_path))
-    jail = Sandbox((), tmp_path / "state", ()).jail(
-        cwd=tmp_path, own=(tmp_path,), writable=(), readable=(), mentioned=(), network=False
-    )
+    jail = Sandbox.BUBBLEWRAP.jail(View(tmp_path, {tmp_path: Access.WRITE}, network=False)).argv
     theirs, ours = os.pipe()
     os.close(ours)
     done = subprocess.run([*jail, *_INIT, str(theirs), "touch", "ran"], pass_fds=(theirs,), capture_output=True)

@@ -1,7 +1,6 @@
 """A pull request's code on this machine: reading it, and running the reviewer and the gate on it."""
 
 import time
-from dataclasses import replace
 
 import anyio
 from anyio.to_thread import run_sync
@@ -27,20 +26,9 @@ from swarm.workspace.slot import FIRST_GATE, Slot, Use
 FIRST_SLOT = 80  # Among the gates' numbers, past the queue's.
 
 
-def _for_strangers(site: Site) -> Site:
-    """Without the user's copied files and passed keys, and never on a node, which may have no sandbox."""
-    config = site.config
-    config = config.but(workers=config.workers.but(copied=()), gate=config.gate.but(pass_env=()))
-    bare = Site(site.repo, site.home, config, site.branch, site.fixed, site.templates)
-    assert bare.sandbox
-    copied = (str(site.repo.root / name) for name in site.copied)
-    bare.sandbox, bare.jobs_marker = replace(bare.sandbox, secrets=(*bare.sandbox.secrets, *copied)), site.jobs_marker
-    return bare
-
-
 class Checkout:
     def __init__(self, site: Site, change: Change, tip: str, fork: bool, stop: anyio.Event) -> None:
-        self._site = _for_strangers(site) if fork else site
+        self._site = site.for_strangers() if fork else site
         self._mask = known_secrets(site.repo, site.config)
         self.change, self._tip, self._fork, self._stop = change, tip, fork, stop
         self._edits = changes.edits(site.repo, change.base, change.commit)

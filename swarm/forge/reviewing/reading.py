@@ -26,6 +26,7 @@ from swarm.forge.reviewing.checkout import Checkout
 from swarm.forge.wire import Refused
 from swarm.git import pull_heads
 from swarm.ledger.live import LiveLedger
+from swarm.process.sandbox import Sandbox
 from swarm.runtimes.billing import AgentTerms
 from swarm.workspace.site import Site
 
@@ -121,8 +122,10 @@ class Reading:
         site, pull = self._site, self._pull
         if not self._fetched:
             label = None
-            if pull.fork and site.unconfined:
-                raise _Waiting(f"code from a fork runs only in the sandbox, and {site.unconfined}")
+            if pull.fork and site.sandbox_choice.sandbox is not Sandbox.BUBBLEWRAP:
+                raise _Waiting(
+                    f"code from a fork runs only in the sandbox of bubblewrap, and {site.sandbox_choice.why}"
+                )
             if pull.fork and self._record.vouched != pull.head:
                 label = await self._ask(self._forge.writers_label, pull, self._keys.label)
                 if not label or not untouched_since(label, pull):

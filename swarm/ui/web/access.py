@@ -33,7 +33,7 @@ class ScraperToken:
     """Outlives the server, so it is a file, in the folder that the sandbox hides. It opens only /metrics."""
 
     def __init__(self, home: Home) -> None:
-        self._path = home.root / "metrics.token"
+        self._home, self._path = home, home.root / "metrics.token"
 
     def read(self) -> str:
         with suppress(OSError):
@@ -42,7 +42,7 @@ class ScraperToken:
 
     def ensure(self) -> str:
         if not self.read():
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._home.create()
             with open(self._path, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.write(f"{new_token()}\n")
         return self.read()

@@ -11,7 +11,7 @@ import uvicorn
 from swarm.control.board import Watch
 from swarm.control.project import Project
 from swarm.core.errors import SwarmError
-from swarm.process.sandbox import why_unavailable
+from swarm.process.sandbox import choose
 from swarm.ui.terminal import say, warn
 from swarm.ui.web.access import ScraperToken, new_token
 from swarm.ui.web.api import application
@@ -34,7 +34,7 @@ def _cautions(project: Project) -> None:
     if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
         warn("Warning: the address went to a file. An agent that can read that file can approve its own work.")
     sandbox = project.config and project.config.sandbox
-    if sandbox and not sandbox.wrap and (sandbox.mode == "off" or why_unavailable()):
+    if sandbox and not sandbox.wrap and not choose(sandbox).sandbox:
         warn("Note: agents have no sandbox here, so they can run `swarm approve` as you can.")
 
 

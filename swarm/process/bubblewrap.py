@@ -1,0 +1,37 @@
+"""The bubblewrap command line for a view."""
+
+import os
+import shutil
+from pathlib import Path
+
+from swarm.process.view import Access, Jail, Mount, View
+
+_ISOLATION = ("--die-with-parent", "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--cap-drop", "ALL")
+_ROOT = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+
+
+def jail(view: View) -> Jail:
+    line = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *_ROOT]
+    if not view.network:
+        line.append("--unshare-net")
+    mounts = {path: Mount(path, access) for path, access in view.rules.items()} | dict(view.mounts)
+    # A deeper mount has to come later, or the one above would cover it.
+    for path in sorted(mounts, key=lambda path: len(path.parts)):
+        line += _arguments(path, mounts[path])
+    return Jail((*line, "--chdir", str(view.cwd), "--"), has_pid_namespace=True)
+
+
+def _arguments(path: Path, mount: Mount) -> tuple[str, ...]:
+    source, target = str(mount.source), str(path)
+    if mount.layer:
+        upper, work = mount.layer / "upper", mount.layer / "work"
+        upper.mkdir(parents=True, exist_ok=True)
+        work.mkdir(exist_ok=True)
+        return "--overlay-src", source, "--overlay", str(upper), str(work), target
+    match mount.access:
+        case Access.WRITE:
+            return "--bind", source, target
+        case Access.READ:
+            return "--ro-bind", source, target
+        case Access.HIDE:
+            return ("--tmpfs", target) if path.is_dir() else ("--ro-bind", os.devnull, target)

@@ -1,0 +1,60 @@
+"""What one confined command may see and do, in terms that both kinds of sandbox can enforce."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+ROOT = Path("/")
+
+
+class Access(StrEnum):
+    HIDE = "hide"
+    READ = "read"
+    WRITE = "write"
+
+
+@dataclass(frozen=True)
+class Mount:
+    """Another folder, shown in the place of a path. Only bubblewrap can do that."""
+
+    source: Path
+    access: Access
+    layer: Path | None = None  # Makes it an overlay: writes go to this folder, and the source stays as it is.
+
+
+@dataclass(frozen=True)
+class View:
+    """The deepest rule above a path decides its access. With no rule, it is read-only.
+
+    Every path exists, and has no link in it.
+    """
+
+    cwd: Path
+    rules: Mapping[Path, Access]
+    mounts: Mapping[Path, Mount] = field(default_factory=dict)
+    network: bool = True
+
+
+@dataclass(frozen=True)
+class Jail:
+    argv: tuple[str, ...]  # Goes before the command.
+    has_pid_namespace: bool  # Then all its processes end with the first, and it needs no supervisor.
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    """The same as `Path.is_relative_to`, which is too slow to call hundreds of times for each command."""
+    return path.parts[: len(folder.parts)] == folder.parts
+
+
+def access_to(path: Path, rules: Mapping[Path, Access]) -> Access:
+    return next((rules[each] for each in (path, *path.parents) if each in rules), Access.READ)
+
+
+def simplified(rules: Mapping[Path, Access]) -> dict[Path, Access]:
+    """Drops each rule that repeats the one above it. The rest come outermost first."""
+    kept: dict[Path, Access] = {}
+    for path in sorted(rules, key=lambda path: len(path.parts)):
+        if rules[path] is not access_to(path, kept):
+            kept[path] = rules[path]
+    return kept

@@ -1,0 +1,115 @@
+"""Which of the user's logins a role gets: its own CLI's, and that of the provider which the CLI is set up with."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.core import places
+from swarm.core.config import RoleConfig
+from swarm.core.environment import PROVIDER_KEY, proxies
+from swarm.core.text import shell_text
+
+# The variables that each CLI takes its key from. Any other agent may need any provider's.
+_OWN_KEYS = {
+    "claude": re.compile(r"(ANTHROPIC|CLAUDE)_.*"),
+    "codex": re.compile(r"(OPENAI|CODEX|AZURE_OPENAI)_.*"),
+    "gemini": re.compile(r"GEMINI_.*|GOOGLE_API_KEY|GOOGLE_CLOUD_ACCESS_TOKEN"),
+}
+_SETTINGS = {
+    "claude": (".claude/settings.json",),
+    "codex": (".codex/config.toml",),
+    "gemini": (".gemini/settings.json", ".gemini/.env"),
+    "opencode": (".config/opencode/opencode.json", ".config/opencode/opencode.jsonc", ".config/opencode/config.json"),
+}
+_SWITCHES: dict[str, tuple[str, ...]] = {
+    "claude": ("CLAUDE_CODE_USE_",),
+    "codex": (),
+    "gemini": ("GOOGLE_GENAI_USE_",),
+    "opencode": ("OPENCODE_CONFIG_CONTENT",),
+}
+# How the settings of Codex and of OpenCode name the variable with a provider's key.
+_NAMED_KEY = re.compile(r"""env_key\s*=\s*["']?(\w+)|"apiKey"\s*:\s*"\{env:(\w+)\}""")
+_ON = r"""["']?\s*[=:]\s*["']?(1|true)\b"""
+
+
+@dataclass(frozen=True)
+class _Cloud:
+    chosen_by: re.Pattern[str]  # In the environment, the role's keys or the CLI's settings.
+    variables: re.Pattern[str]
+    folders: tuple[str, ...] = ()  # Read-only.
+    file_variables: tuple[str, ...] = ()
+    cli: str | None = None  # A program that needs to write to its folder to give a token.
+
+
+_CLOUDS = (
+    _Cloud(
+        chosen_by=re.compile(rf"CLAUDE_CODE_USE_BEDROCK{_ON}|amazon-bedrock", re.IGNORECASE),
+        variables=re.compile(r"AWS_.*"),
+        folders=("~/.aws",),
+        file_variables=("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+    ),
+    _Cloud(
+        chosen_by=re.compile(rf"(CLAUDE_CODE_USE_VERTEX|GENAI_USE_VERTEXAI){_ON}|vertex-ai|google-vertex", re.I),
+        variables=re.compile(r"(GOOGLE|CLOUDSDK|VERTEX)_.*"),
+        folders=("~/.config/gcloud",),
+        file_variables=("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
+    ),
+    _Cloud(
+        chosen_by=re.compile(rf"CLAUDE_CODE_USE_FOUNDRY{_ON}", re.IGNORECASE),
+        variables=re.compile(r"AZURE_.*"),
+        cli="az",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Logins:
+    variables: tuple[str, ...]
+    cli_places: tuple[str, ...]
+    readable: tuple[str, ...]
+
+
+def _clis(role: RoleConfig) -> list[str]:
+    """The known CLIs that the role runs. For `acp` and `command`, those that its command names."""
+    if role.runtime in _SETTINGS:
+        return [role.runtime]
+    programs = [word.rpartition("/")[2] for word in shell_text(role.command or "").split() if not word.startswith("-")]
+    return [name for name in _SETTINGS if any(re.match(rf"{name}\b", program) for program in programs)]
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _settings(role: RoleConfig, env: Mapping[str, str], checkout: Path) -> str:
+    """All the text in which the role's provider may be chosen."""
+    clis, moved = _clis(role), places.moved(env)
+    files = [places.locate(place, str(Path.home()), moved) for cli in clis for place in _SETTINGS[cli]]
+    if "claude" in clis:
+        files.append(str(checkout / ".claude/settings.json"))
+    if "opencode" in clis:
+        files += [env.get("OPENCODE_CONFIG", ""), str(checkout / "opencode.json")]
+    # Another CLI's switch says nothing about this one's provider.
+    prefixes = _SWITCHES.get(role.runtime, tuple(prefix for each in _SWITCHES.values() for prefix in each))
+    switches = (f"{name}={value}" for name, value in env.items() if name.startswith(prefixes))
+    return "\n".join((*map(_read, files), *switches, role.model or "", *role.args))
+
+
+def logins_for(role: RoleConfig, environ: Mapping[str, str], checkout: Path) -> Logins:
+    env = {**environ, **role.env}
+    settings = _settings(role, env, checkout)
+    clouds = [cloud for cloud in _CLOUDS if cloud.chosen_by.search(settings)]
+    patterns = [_OWN_KEYS.get(role.runtime, PROVIDER_KEY), *(cloud.variables for cloud in clouds)]
+    variables = [name for name in environ if any(pattern.fullmatch(name) for pattern in patterns)]
+    variables += [name for names in _NAMED_KEY.findall(settings) for name in names if name]
+    clis = [*_clis(role), *(cloud.cli for cloud in clouds if cloud.cli)]
+    files = [env[name] for cloud in clouds for name in cloud.file_variables if env.get(name)]
+    return Logins(
+        variables=(*variables, *proxies(environ), *role.pass_env),
+        cli_places=tuple(place for cli in clis for place in places.CLI_PLACES[cli]),
+        readable=(*(folder for cloud in clouds for folder in cloud.folders), *files),
+    )
