@@ -4,7 +4,6 @@ import glob
 import itertools
 import os
 import re
-import shutil
 import stat
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from swarm.core.oracle.difference import SAME, Difference, ruling
 from swarm.core.oracle.outcome import EXIT_CODE, FILES, STDERR, STDOUT, Ending, Outcome, Rules
 from swarm.oracle.outputs import CHUNK, Outputs
 from swarm.process.cases import Pool
+from swarm.workspace import files
 
 _MOST_FILES = 10_000
 _PRIVATE = 0o700
@@ -150,7 +150,8 @@ class Runner:
             if os.lstat(folder).st_mode == stat.S_IFDIR | _PRIVATE and not os.listdir(folder):  # noqa: PTH208
                 self._spare.append(folder)
                 return
-        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            files.remove(Path(folder))
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

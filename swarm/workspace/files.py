@@ -6,33 +6,57 @@ import shutil
 import stat
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
+
+_LONGEST_BELOW = 400  # Characters of a path, below a folder that is being removed.
 
 
 def open_up(folder: Path) -> None:
     """Gives the owner back the rights that a command took away."""
-    folder.chmod(0o700 | folder.stat().st_mode)
-    for parent, folders, files in os.walk(folder):
-        for names, rights in ((folders, 0o700), (files, 0o400)):
-            for path in (Path(parent, name) for name in names):
-                mode = path.lstat().st_mode
-                if not stat.S_ISLNK(mode) and mode & rights != rights:
-                    path.chmod(mode | rights)
+    left = [folder]
+    while left:
+        parent = left.pop()
+        with suppress(OSError):  # It is another user's, or its path is too long to name.
+            _grant(parent, 0o700)
+            for entry in list(os.scandir(parent)):
+                if entry.is_dir(follow_symlinks=False):
+                    left.append(Path(entry.path))
+                elif not entry.is_symlink():
+                    _grant(Path(entry.path), 0o400)
+
+
+def _grant(path: Path, rights: int) -> None:
+    mode = path.lstat().st_mode
+    if mode & rights != rights:
+        path.chmod(mode | rights)
 
 
 def remove(path: Path) -> None:
+    """Removes a file, a link or a folder, however deep that is and whatever rights were taken away in it."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:
-        open_up(path)
-        shutil.rmtree(path)
+    # shutil.rmtree recurses, and the system refuses long paths. So a folder that lies too deep moves up to the top.
+    _grant(path, 0o700)
+    left, emptied = [path], []
+    while left:
+        emptied.append(folder := left.pop())
+        for entry in list(os.scandir(folder)):
+            inner = Path(entry.path)
+            if not entry.is_dir(follow_symlinks=False):
+                inner.unlink()
+                continue
+            _grant(inner, 0o700)
+            if len(entry.path) > len(str(path)) + _LONGEST_BELOW:
+                inner = inner.rename(path / uuid4().hex)
+            left.append(inner)
+    for folder in reversed(emptied):
+        folder.rmdir()
 
 
-def renew(folder: Path) -> None:
+def renew(folder: Path, mode: int = 0o777) -> None:
     remove(folder)
-    folder.mkdir(parents=True)
+    folder.mkdir(mode, parents=True)
 
 
 def read_bytes(path: Path, limit: int = -1) -> bytes | None:

@@ -2,12 +2,13 @@
 
 import os
 import re
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from platformdirs import user_state_path
+from platformdirs.unix import Unix
 
 from swarm.core.text import digest, safe_name
 
@@ -15,7 +16,13 @@ _OWN_ENTRY = re.compile(r".*-[0-9a-f]{8}|nodes|logins\.lock")
 
 
 def state_folder() -> Path:
-    return Path(os.environ.get("SWARM_HOME") or user_state_path("swarm")).expanduser().resolve()
+    """Return the folder for all repositories. macOS's usual one has a space in its path, which breaks Makefiles."""
+    return Path(os.environ.get("SWARM_HOME") or Unix("swarm").user_state_path).expanduser().resolve()
+
+
+def temp_folder(slot: Path) -> Path:
+    """Return a slot's $TMPDIR. It is outside the slot, since the path of a Unix socket ends at about 100 bytes."""
+    return Path(tempfile.gettempdir()).resolve() / f"swarm-{digest(str(slot))[:8]}"
 
 
 def make_private(folder: Path) -> None:

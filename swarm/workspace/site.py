@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -18,9 +19,9 @@ from swarm.git.worktree import Worktree
 from swarm.process.family import MARKER, sweep
 from swarm.process.memory import available_memory
 from swarm.process.sandbox import Choice, choose
-from swarm.workspace import editable
+from swarm.workspace import editable, files
 from swarm.workspace.away import Cluster
-from swarm.workspace.home import Home
+from swarm.workspace.home import Home, temp_folder
 from swarm.workspace.sandboxing.cli_copy import CliCopy
 from swarm.workspace.sandboxing.confinement import Confinement
 from swarm.workspace.sandboxing.policy import Policy
@@ -106,6 +107,8 @@ class Site:
         sweep(self._git_marker, patience=300)
         for slot in self.home.slots.glob("*-*"):
             CliCopy(slot).close()  # A run may have renewed a login just before its daemon died.
+            with suppress(OSError):
+                files.remove(temp_folder(slot))
 
     @cached_property
     def copied(self) -> list[str]:

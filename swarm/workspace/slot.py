@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +20,7 @@ from swarm.git.worktree import Checkout, Worktree
 from swarm.process.supervised import supervise
 from swarm.workspace import files
 from swarm.workspace.away import Lost, Work
+from swarm.workspace.home import temp_folder
 from swarm.workspace.sandboxing.cli_copy import CliCopy
 from swarm.workspace.sandboxing.confinement import ConfinedJob
 from swarm.workspace.saving import Provisions, Unsaved, save
@@ -49,7 +50,7 @@ class Slot:
         self.port = site.config.workers.first_port + 10 * self.number
         self.folder = site.home.slots / f"{use}-{index}"
         self.tree, self.exchange = self.folder / "tree", self.folder / "exchange"
-        self._git_dir, self._tmp = self.folder / "git", self.folder / "tmp"
+        self._git_dir, self._tmp = self.folder / "git", temp_folder(self.folder)
         self._link, self._unsaved = self.folder / "worktree", self.folder / "unsaved.json"
         self._withheld = Withheld()
         self._confined: ConfinedJob | None = None
@@ -70,8 +71,12 @@ class Slot:
             assert not watch, "it cannot travel, so it must be made in a function that is given to `host`"
             return await self.host(job, _run, stop, stopped=STOPPED)
         self.site.check_sandbox()
-        with self._held:
-            return await self._run_here(job, watch, stop)
+        try:
+            with self._held:
+                return await self._run_here(job, watch, stop)
+        finally:
+            with suppress(OSError):  # The next job in this slot tries again.
+                await run_sync(files.remove, self._tmp)
 
     async def _run_here(self, job: Job, watch: Watch | None, stop: anyio.Event) -> JobResult:
         name, exit = SETUP, await self._prepare(job, stop)
@@ -211,8 +216,9 @@ class Slot:
             # All work is saved, so whatever the last job did to the slot, a new one mends it.
             self._create()
             checkouts = self._worktree().reset(job.commit, keep)
-        for folder in (self._git_dir, self._tmp, self.exchange):
-            files.renew(folder)
+        files.renew(self._git_dir)
+        files.renew(self.exchange)
+        files.renew(self._tmp, mode=0o700)
         self._held.close()
         if self.site.confinement:
             self._confined = self._held.enter_context(self.site.confinement.job(self.folder, self.use))

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -114,6 +115,7 @@ class Policy:
         # For one path, a later rule replaces an earlier one.
         rules = {
             TMP: Access.HIDE,
+            real(tempfile.gettempdir()): Access.HIDE,  # Other jobs' temporary folders are there.
             **dict.fromkeys(entries_of_tmp((*map(str, self.guarded), sys.prefix, __file__)), Access.READ),
             **dict.fromkeys(present((*tools, *self.guarded)), Access.READ),
             **dict.fromkeys((*self.private_folders, *self.logins, *present(self.state)), Access.HIDE),
