@@ -15,7 +15,8 @@ from swarm.core.score import Score
 from swarm.core.task import Change, Role, Task, Verdict
 from swarm.core.text import nearest, one_line
 
-FORMAT = 1
+# The ledger's format. It rises with anything that the last release cannot read, be it one new field or value.
+FORMAT = 2
 T = TypeVar("T")
 
 

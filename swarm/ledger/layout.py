@@ -116,11 +116,13 @@ def dump(objects: Objects, state: State, known: Version) -> tuple[dict[str, Entr
             file = _file(key)
             put(f"{name}/{zlib.crc32(file.encode()) & 255:02x}/{file}", "blob", encode(table.get(key)))
         table.touched.clear()
-    for name in _FILES:
-        if getattr(state, name) != getattr(known.state, name):
-            put(f"{name}.json", "blob", encode(getattr(state, name)))
-    if edited and "meta.json" not in edited.get("", known.folders[""]):
-        put("meta.json", "blob", encode(state.meta))
+    changed = {name for name in _FILES if getattr(state, name) != getattr(known.state, name)}
+    # Format 2 only adds to format 1. So the first write migrates a ledger by raising its number, in the same commit.
+    if (edited or changed) and (state.meta.version < FORMAT or "meta.json" not in known.folders[""]):
+        state.meta = state.meta.but(version=FORMAT)
+        changed.add("meta")
+    for name in changed:
+        put(f"{name}.json", "blob", encode(getattr(state, name)))
     for depth in (1, 0):
         for path in [path for path in edited if path and path.count("/") == depth]:
             put(path, "tree", tree_data(edited[path]))
