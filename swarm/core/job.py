@@ -8,9 +8,10 @@ from typing import Protocol
 
 from pydantic import Field
 
-from swarm.core.model import Model
+from swarm.core.model import Command, Model
+from swarm.core.shell import KILLED_BY_SIGPIPE, strict_argv
 from swarm.core.task import Change
-from swarm.core.text import clip, safe_name, span
+from swarm.core.text import clip, safe_name, shell_text, span
 
 
 class Step(Model):
@@ -28,6 +29,12 @@ class Step(Model):
     cli_places: tuple[str, ...] = ()  # The agent CLI's folders in the home folder. It gets a copy of each.
     readable: tuple[str, ...] = ()  # What the sandbox would otherwise hide, or let it write.
     hidden: tuple[str, ...] = ()  # Further files and folders for the sandbox to hide.
+    shown: str = ""  # The command for the log, where `argv` would bury it.
+
+
+def strict_step(name: str, command: Command, timeout: float) -> Step:
+    """Return a step for a command whose exit code is a verdict."""
+    return Step(name=name, argv=strict_argv(command), timeout=timeout, shown=shell_text(command))
 
 
 class Ticket(Model):
@@ -71,6 +78,8 @@ class Exit(Model):
     @property
     def how(self) -> str:
         match self.stop:
+            case Stop.EXITED if self.code == KILLED_BY_SIGPIPE:
+                return f"exited with {self.code}, as when `head` or `grep -q` cuts off the program before it in a pipe"
             case Stop.EXITED | Stop.DISMISSED:
                 return f"exited with {self.code}"
             case Stop.TIMEOUT:

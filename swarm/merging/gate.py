@@ -10,8 +10,7 @@ from anyio.to_thread import run_sync
 
 from swarm.core.errors import SwarmError
 from swarm.core.evidence import Link
-from swarm.core.job import Job, Step, Stop
-from swarm.core.model import argv
+from swarm.core.job import Job, Stop, strict_step
 from swarm.core.state import GateRun, Pass
 from swarm.core.task import Role, Run, Task
 from swarm.core.text import digest
@@ -67,7 +66,7 @@ class Gate:
             if spec.verify:
                 verify = await run_sync(unmasking.command_or_failure, self._site, spec.verify, spec.file)
                 commands[verify] = f"verify of {spec.id}"
-        steps = tuple(Step(name=name, argv=argv(each), timeout=gate.timeout) for each, name in commands.items() if each)
+        steps = tuple(strict_step(name, each, gate.timeout) for each, name in commands.items() if each)
         if steps:
             result = await slot.run(Job(commit=run.commit, base=base, steps=steps, log=run.log), stop=stop)
             if result.exit.stop is Stop.UNSTARTED:

@@ -5,8 +5,7 @@ from functools import partial
 
 from anyio import Event, from_thread, to_thread
 
-from swarm.core.job import Job, Step
-from swarm.core.model import argv
+from swarm.core.job import Job, strict_step
 from swarm.core.patterns import matcher
 from swarm.core.text import safe_name
 from swarm.git.changes import Merge
@@ -22,7 +21,7 @@ def regenerate(site: Site, parent: str, merged: Merge, task: str, stop: Event) -
     if not needed or not all(map(is_generated, merged.conflicts)):
         return None
     steps = tuple(
-        Step(name="[generated]", argv=argv(command), timeout=config.workers.setup_timeout, installs=True)
+        strict_step("[generated]", command, config.workers.setup_timeout).but(installs=True)
         for command in dict.fromkeys(needed.values())
     )
     # Setup sees the parent, whose generated files still fit their sources. The commands start from those files too.

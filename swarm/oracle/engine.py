@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from swarm.core.config import CONFIG_FILE
 from swarm.core.errors import SwarmError
-from swarm.core.job import JobResult, Step, Stop
+from swarm.core.job import JobResult, Step, Stop, strict_step
 from swarm.core.model import Command, argv
 from swarm.core.oracle.config import OracleConfig
 from swarm.core.oracle.difference import Difference, ruling
@@ -78,7 +78,7 @@ class Engine:
     ) -> None:
         self._oracle, self._rules, self._cache, self._log = oracle, oracle.rules, cache, log
         self._shard_timeout = shard_timeout
-        self._build = (Step(name=BUILD, argv=argv(oracle.build), timeout=build_timeout),) if oracle.build else ()
+        self._build = (strict_step(BUILD, oracle.build, build_timeout),) if oracle.build else ()
 
     async def expected(self, venue: Venue, suite: Suite, cases: Collection[str]) -> Expected:
         """What the reference does on `cases`. It runs in `venue`, which holds `suite`, for those not in the cache."""
@@ -214,7 +214,7 @@ class Engine:
         with self._cache.scratch() as scratch:
             await run_sync(sort_out, scratch)
             if disputed:
-                asked = self.plan(expected.venue, self._oracle.compare, tuple(disputed))
+                asked = self.plan(expected.venue, self._rules.compare, tuple(disputed))
                 asked = replace(asked, rules=Rules(), env=tuple(places))
                 await self._run(expected.venue, _COMPARE, asked, self._build, readable=(str(scratch),))
                 await run_sync(decide, asked)

@@ -21,8 +21,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.evidence import Link
 from swarm.core.failures import Survey
 from swarm.core.holdout import held_out
-from swarm.core.job import Job, JobResult, Step
-from swarm.core.model import argv
+from swarm.core.job import Job, JobResult, Step, strict_step
 from swarm.core.oracle.report import Report
 from swarm.core.oracle.suite import Suite, changed_reference, no_cases
 from swarm.core.oracle.verdict import CaseResult, Results, Status, having, regressions
@@ -155,7 +154,7 @@ class Ratchet:
         if spec.failure and spec.failure.unbuilt:
             if not self._oracle.build:
                 return ""
-            step = Step(name=BUILD, argv=argv(self._oracle.build), timeout=self._config.gate.timeout)
+            step = strict_step(BUILD, self._oracle.build, self._config.gate.timeout)
             built = await change.run((step,))
             return "" if built.exit.ok else built.feedback(str(target.slot.site.home.logs / target.log))
         cases = sorted(suite.cases.keys() & spec.cases)

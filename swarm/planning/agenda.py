@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 from swarm.core import decisions, loops, proposals
 from swarm.core.config import Feed
 from swarm.core.errors import FAULTS, SwarmError
-from swarm.core.job import SETUP, Job, JobResult, Step, Stop
+from swarm.core.job import SETUP, Job, JobResult, Step, Stop, strict_step
 from swarm.core.model import Command, argv, next_time
 from swarm.core.state import Loop, State
 from swarm.core.task import Task
@@ -139,7 +139,10 @@ class Agenda:
             if name == _WAKE
             else Slot(site, Use.GATE, config.gate.parallel + 3)
         )
-        step = Step(name=name, argv=argv(command), timeout=config.gate.timeout, online=name == _WAKE)
+        if name == _WAKE:
+            step = Step(name=name, argv=argv(command), timeout=config.gate.timeout, online=True)
+        else:
+            step = strict_step(name, command, config.gate.timeout)
         ran = await slot.run(
             Job(commit=commit, base=base, steps=(step,), log=f"errands/{safe_name(id)}.log"), stop=self._stop
         )

@@ -147,7 +147,8 @@ async def supervise(
     with suppress(OSError):
         log.parent.mkdir(parents=True, exist_ok=True)
     transcript = Transcript(log)
-    transcript.note(f"[swarm: {step.name}: {shell_text(step.argv)[:500]}]\n".encode(errors="replace"))
+    shown = step.shown or shell_text(step.argv)
+    transcript.note(f"[swarm: {step.name}: {shown[:500]}]\n".encode(errors="replace"))
     began = anyio.current_time()
     with tempfile.TemporaryFile() if step.stdin else Path(os.devnull).open("r+b") as stdin, ExitStack() as lent:
         line, answer = _lifeline(), None

@@ -13,7 +13,7 @@ def _records(**keys: dict[str, Any]) -> dict[str, Any]:
 
 _CRITERIA = _records(criterion=_TEXT, met={"type": "boolean"}, evidence=_TEXT)
 _VERDICT: dict[str, Any] = {
-    "criteria": _CRITERIA | {"description": "One item for every acceptance criterion."},
+    "criteria": _CRITERIA | {"description": "One item for every acceptance criterion, copied word for word."},
     "verdict": {"type": "string", "enum": ["approve", "reject"]},
     "findings": {
         "type": "array",

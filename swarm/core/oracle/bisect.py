@@ -10,7 +10,8 @@ from swarm.core.task import Spec
 from swarm.core.text import listing, one_line
 
 # The gate has no `swarm` on its PATH, so this is plain shell. Both runs get the same paths, which they may print.
-_VERIFY = """work=$(mktemp -d)
+_VERIFY = """set +e
+work=$(mktemp -d)
 mix() {{
   rm -rf "$work/tmp"; mkdir "$work/tmp"
   for unit; do printf '%s\\n' "$unit"; done > "$work/units"

@@ -6,8 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from swarm.core.model import Command, Duration, Model, Patterns, Strings, argv, fraction
+from swarm.core.model import Command, Duration, Model, Patterns, Strings, fraction
 from swarm.core.oracle.outcome import STDERR, Rules
+from swarm.core.shell import strict_argv
 
 
 def _listed(value: object) -> object:
@@ -75,5 +76,5 @@ class OracleConfig(Model):
     @property
     def rules(self) -> Rules:
         whole = bool(STDERR in self.observe or self.files or self.tolerance or self.compare)
-        compare = argv(self.compare) if self.compare else ()
+        compare = strict_argv(self.compare) if self.compare else ()
         return Rules(self.observe, self.files, self.normalize, self.tolerance, compare, whole)
