@@ -214,7 +214,7 @@ class Engine:
         with self._cache.scratch() as scratch:
             await run_sync(sort_out, scratch)
             if disputed:
-                asked = self.plan(expected.venue, self._rules.compare, tuple(disputed))
+                asked = self.plan(expected.venue, tuple(self._rules.compare), tuple(disputed))
                 asked = replace(asked, rules=Rules(), env=tuple(places))
                 await self._run(expected.venue, _COMPARE, asked, self._build, readable=(str(scratch),))
                 await run_sync(decide, asked)
