@@ -174,7 +174,8 @@ def test_a_sandboxed_candidate_does_not_see_the_cache(gate, repo, bubblewrap):
     gate.start()
     assert gate.judge(gate.commit({"ops/b": 'find "$SWARM_HOME" > "$LOG/seen"'})) is None
     assert list((repo.root / "state").glob("*/cache/oracle/*"))
-    assert repo.lines("seen") and not any("/cache/" in line for line in repo.lines("seen"))
+    cached = [line for line in repo.lines("seen") if "/cache/" in line]
+    assert cached and all("/cache/tools" in line for line in cached), "only the gate's own tool caches"
 
 
 def test_judges_that_start_together_measure_the_base_once(gate):

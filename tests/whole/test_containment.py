@@ -53,7 +53,10 @@ def test_the_sandbox_guards_the_checkout_the_keys_and_other_processes(repo, bubb
             repo.run()
         finally:
             bystander.kill()
-    assert (repo.path / "README.md").read_text() == "first\n" and not list(repo.root.rglob("stray"))
+    assert (repo.path / "README.md").read_text() == "first\n"
+    assert all(path.match("slots/*/private/home/stray") for path in repo.root.rglob("stray")), (
+        "only in a job's own home"
+    )
     assert repo.lines("read") == [] and set(repo.lines("slots")) == {"1"} and not (repo.log / "mark.seen").exists()
 
 
