@@ -33,7 +33,7 @@ def import_tasks(
     if (repo.root / CONFIG_FILE).exists():
         project.need_config()  # A broken config may hide where the tasks are.
     # Two imports at once would each find the same ids free.
-    with nullcontext() if dry_run else FileLock(repo.common_dir / "swarm-import.lock"):
+    with nullcontext() if dry_run else FileLock(repo.lock_file("swarm-import.lock")):
         tip = repo.tip(target.branch)
         landed = [id for id, _ in target.landed(tip, None)] if tip else []
         importer = Importer(repo.root, project.folder, project.picture().state.tasks, landed, project.secrets.mask())

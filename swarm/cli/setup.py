@@ -67,7 +67,7 @@ def clean(
     from swarm.ui.terminal import emit, say
 
     project = Project.here()
-    with exclusive(project.repo.common_dir):
+    with exclusive(project.repo):
         cleaning = clean.plan(project)
         emit(cleaning) if as_json else say(*reports.cleaning(cleaning, project.home))
         if not dry_run and (yes or as_json or not sys.stdin.isatty() or typer.confirm("Remove these?")):

@@ -8,6 +8,7 @@ from pathlib import Path
 from swarm.control.project import Project
 from swarm.git import packing
 from swarm.workspace import files, litter
+from swarm.workspace.home import Home
 from swarm.workspace.site import Site
 from swarm.workspace.slot import Slot
 
@@ -22,8 +23,13 @@ class Cleaning:
     bytes: int
 
 
+def _homes(project: Project) -> list[Home]:
+    return [project.home, *project.home.predecessors()]
+
+
 def _slots(project: Project) -> list[Slot]:
-    return Slot.existing(Site(project.repo, project.home, project.need_config(), project.target.branch))
+    sites = (Site(project.repo, home, project.need_config(), project.target.branch) for home in _homes(project))
+    return [slot for site in sites for slot in Slot.existing(site)]
 
 
 def plan(project: Project) -> Cleaning:
@@ -36,7 +42,7 @@ def plan(project: Project) -> Cleaning:
         path: size for path, size in litter.logs_by_age(home.logs) if str(path.relative_to(home.logs)) not in wanted
     }
     free = [slot.folder for slot in slots if not slot.holds_work]
-    caches = [home.cache] if home.cache.exists() else []
+    caches = [each.cache for each in _homes(project) if each.cache.exists()]
     return Cleaning(
         slots=[*map(str, free)],
         logs=[*map(str, logs)],

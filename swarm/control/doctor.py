@@ -71,7 +71,7 @@ def examine(repo: Repository, options: Options) -> Iterator[Finding]:
         project = Project(repo, options.load(repo))
         if repo.remote:
             repo.remote.fetch()
-        site = options.site(repo, project.need_config(), project.ledger.read())
+        site = options.site(repo, project.need_config(), project.ledger.read(), create=False)
         site.home.create()
     except FAULTS as error:
         yield Finding("config", Level.PROBLEM, getattr(error, "problem", str(error)), getattr(error, "fix", None))

@@ -23,9 +23,8 @@ from swarm.project.config_file import load_config
 from swarm.project.task_file import parse_task, render_task
 from swarm.project.task_folder import TaskFolder
 from swarm.workspace.home import Home
+from swarm.workspace.moving import CHECKOUT
 from swarm.workspace.secrets import secrets_of
-
-CHECKOUT = "checkout"  # A link beside the worktree of a takeover.
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from swarm.control.project import CHECKOUT, Project
+from swarm.control.project import Project
 from swarm.core import decisions, leases, prompts
 from swarm.core.errors import SwarmError
 from swarm.core.job import work_ref
@@ -21,6 +21,7 @@ from swarm.workers.recovery import recover
 from swarm.workers.runs import prepared
 from swarm.workspace import files
 from swarm.workspace.inspection import Inspector
+from swarm.workspace.moving import CHECKOUT, reconnect_takeovers
 from swarm.workspace.site import Site
 
 PATIENCE = 900
@@ -36,6 +37,7 @@ class Desk:
 
 
 def _site(project: Project) -> Site:
+    reconnect_takeovers(project.repo, project.home)
     return Site(project.repo, project.home, project.need_config(), project.target.branch)
 
 
@@ -61,7 +63,7 @@ def _once_saved(project: Project, site: Site, id: str) -> Task:
     deadline, first_seen = time.monotonic() + PATIENCE, dict[Lease, float]()
     while lease := (state := project.ledger.read()).locks.get(state.find(id).id):
         if not project.daemon() and lease.owner.startswith(here := seat(project.repo.common_dir)):
-            with exclusive(project.repo.common_dir):
+            with exclusive(project.repo):
                 recover(site, project.ledger, here)
         elif time.monotonic() - first_seen.setdefault(lease, time.monotonic()) > 2 * lease.ttl_s:
             project.ledger.update(partial(leases.expire, seen=lease))

@@ -1,6 +1,7 @@
 """What the merge queue writes to the ledger. Each write names the change that it judged, and lapses with it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
 
 from swarm.core import stall
 from swarm.core.config import Config
@@ -10,7 +11,35 @@ from swarm.core.task import Hold, Role, Run, Stage, Task
 from swarm.core.text import gist, listing, printable
 
 LESSONS_CAP = 4000  # Characters, since every doer reads them all.
-IN_THE_WAY = "it would overwrite your uncommitted"  # The reason of a change that only the user can let through.
+
+
+class Obstacle(Enum):
+    """Why a file of the user's checkout keeps a change from landing."""
+
+    UNCOMMITTED = auto()
+    HIDDEN = auto()  # From `git status`.
+    READ_ONLY = auto()
+
+
+_OBSTACLE_TEXTS = {
+    Obstacle.UNCOMMITTED: "it would overwrite your uncommitted {}: commit, stash or move that",
+    Obstacle.HIDDEN: (
+        "it would overwrite your {}, marked skip-worktree or assume-unchanged: "
+        "clear the mark with `git update-index`, and stash any edit"
+    ),
+    Obstacle.READ_ONLY: "it cannot write {} in your checkout: make the folder writable",
+}
+# How the reason starts, of a change that only the user can let through.
+IN_THE_WAY = tuple(text.partition("{}")[0] for text in _OBSTACLE_TEXTS.values())
+
+
+def in_the_way(obstacles: Mapping[str, Obstacle]) -> str:
+    """Say why a change waits, and what the user can do."""
+    reasons = []
+    for kind, text in _OBSTACLE_TEXTS.items():
+        if paths := sorted(path for path in obstacles if obstacles[path] is kind):
+            reasons.append(text.format(listing(paths)))
+    return "; ".join(reasons)
 
 
 def queued(state: State, seen: Task) -> Task | None:

@@ -1,6 +1,5 @@
 """The daemon's life: recover, check, run the loops, and stop with all work saved."""
 
-import math
 import os
 import resource
 import signal
@@ -21,7 +20,7 @@ from swarm.core.forge import pulls
 from swarm.core.proposals import INITIALIZER
 from swarm.core.scope import Scope
 from swarm.core.state import Event, Registration, State
-from swarm.core.text import count, listing
+from swarm.core.text import count, gist, listing
 from swarm.daemon import extensions, joining, preflight
 from swarm.daemon.base_check import check_base
 from swarm.daemon.housekeeping import Housekeeper
@@ -62,12 +61,21 @@ class Daemon:
     def run(self) -> None:
         _allow_files_for(self.config.workers.count)
         try:
-            with exclusive(self._repo.common_dir):
+            with exclusive(self._repo):
                 anyio.run(self._live)
         except ExceptionGroup as group:
+            self._check_in_place()
             raise _first(group) from None
         finally:
             self._presence.withdraw()
+        self._check_in_place()
+
+    def _check_in_place(self) -> None:
+        if self._presence.is_displaced():
+            raise SwarmError(
+                f"the repository is no longer at {self._repo.root}, so swarm has stopped",
+                "Run `swarm up` where it is now. That saves the work of the runs that were under way.",
+            ) from None
 
     async def _live(self) -> None:
         self._stop = anyio.Event()
@@ -115,8 +123,7 @@ class Daemon:
     async def _serve(self) -> None:
         site, ledger = self._site, self._live_ledger
         async with anyio.create_task_group() as background:
-            if self._options.ends_when_done or self._options.deadline < math.inf:
-                background.start_soon(self._stop_when_due)
+            background.start_soon(self._stop_when_due)
             background.start_soon(keep, ledger, self._registration, bool(site.repo.remote))
             background.start_soon(self._housekeeper.run)
             await ledger.refresh()
@@ -223,7 +230,7 @@ class Daemon:
                     await self._take_in()
                 # A large folder is scanned less often, so that an idle daemon stays idle.
                 next_scan = began + min(max(SCAN, 200 * (anyio.current_time() - began)), 10 * SCAN)
-            if ending and settled(ledger.state):
+            if ending and settled(ledger.state) and not self._obstruction():
                 self._halt()
             with anyio.move_on_after(min(next_scan - anyio.current_time(), SCAN)):
                 await changed.wait()
@@ -232,13 +239,28 @@ class Daemon:
         self._stop.set()
         self._live_ledger.wake()
 
+    def _obstruction(self) -> str | None:
+        """Return what keeps every task from going on, and may well pass."""
+        try:
+            self._site.target.tip()
+        except FAULTS as fault:
+            return gist(str(fault))
+        return self._live_ledger.fault
+
     async def _stop_when_due(self) -> None:
-        """At the deadline. Or when asked to end by itself, once the ledger has been unwritable for long."""
-        stuck = 0.0
-        while time.time() < self._options.deadline and not (self._options.ends_when_done and stuck > PATIENCE):
+        """Stop at the deadline, or when the repository has moved. If asked to end by itself, also when long stuck."""
+        stuck, reason = 0.0, None
+        while not reason:
             await anyio.sleep(min(SCAN, self._options.deadline - time.time()))
-            stuck = stuck + SCAN if self._live_ledger.fault else 0
-        self._tell(Event(None, "stopping", self._live_ledger.fault or "the time that --until gave has come"))
+            obstruction = self._obstruction() if self._options.ends_when_done else None
+            stuck = stuck + SCAN if obstruction else 0
+            if self._presence.is_displaced():
+                reason = "the repository has moved"
+            elif time.time() >= self._options.deadline:
+                reason = "the time that --until gave has come"
+            elif stuck > PATIENCE:
+                reason = obstruction
+        self._tell(Event(None, "stopping", reason))
         self._halt()
 
     async def _stop_on_signal(self, task_status: TaskStatus[None]) -> None:

@@ -51,7 +51,7 @@ class Options:
         return config.but(workers=config.workers.but(count=self.workers))
 
     def site(self, repo: Repository, config: Config, state: State, create: bool = True) -> Site:
-        """Creates the target, if it was asked for and is new."""
+        """Create the target, if it was asked for and is new. Without `create`, only note where it would start."""
         branch = self.target or config.repo.target or state.meta.first_target or repo.current_branch()
         if not branch:
             raise SwarmError(
@@ -71,10 +71,14 @@ class Options:
         if config.lands == "pull_request":
             if create:
                 integration.prepare(site.target, state)
+            elif not repo.tip(branch):
+                site.target = Target(repo, branch, integration.start_of(repo, state, branch))
         elif not repo.tip(branch):
             start = self._start_of(site.target)
             if create:
                 site.target.create(start)
+            else:
+                site.target = Target(repo, branch, start)
         return site
 
     def _start_of(self, target: Target) -> str:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from swarm.core.errors import SwarmError
-from swarm.core.text import digest
+from swarm.git.repository import Repository
+from swarm.workspace.home import Home
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class Daemon:
 
 def seat(git_dir: Path) -> str:
     """How the owner of a lease starts, if it is a daemon of this clone."""
-    return f"{socket.gethostname()}:{digest(str(git_dir))[:6]}:"
+    clone = Home.of(git_dir).root.name.rpartition("-")[2]  # Unlike its path, this stays when it is moved.
+    return f"{socket.gethostname()}:{clone[:6]}:"
 
 
 def _card(git_dir: Path) -> Path:
@@ -51,6 +53,15 @@ class Presence:
     def __init__(self, git_dir: Path, config: Path, remote: str | None) -> None:
         self._path, self._config, self._remote = _card(git_dir), config, remote
         self._card: IO[str] | None = None
+        self._git_dir = git_dir
+        self._opened = os.open(git_dir, os.O_RDONLY)  # While it is open, no other folder gets its inode.
+
+    def is_displaced(self) -> bool:
+        """Whether the repository has been moved, deleted or replaced since the daemon started."""
+        try:
+            return not os.path.samestat(os.fstat(self._opened), self._git_dir.stat())
+        except (FileNotFoundError, NotADirectoryError):
+            return True
 
     def announce(self, ready: bool) -> None:
         draft = self._path.with_suffix(".new")
@@ -68,16 +79,15 @@ class Presence:
 
 
 @contextmanager
-def exclusive(git_dir: Path) -> Iterator[None]:
+def exclusive(repo: Repository) -> Iterator[None]:
     """The daemon's lock. It is in the git dir, so that it holds whatever SWARM_HOME is."""
     from filelock import FileLock, Timeout
 
-    _card(git_dir).parent.mkdir(exist_ok=True)
-    lock = FileLock(_card(git_dir).with_suffix(".lock"))
+    lock = FileLock(repo.lock_file(f"{repo.own_folder().name}/daemon.lock"))
     try:
         lock.acquire(timeout=1)
     except Timeout:
-        other = find(git_dir)
+        other = find(repo.common_dir)
         raise SwarmError(
             "swarm is already running on this repository" + (f", as pid {other.pid} on {other.host}" if other else ""),
             "`swarm status` shows it, and `swarm down` stops it.",

@@ -19,6 +19,7 @@ _SETTINGS = (
     *(f"hook.{event}.enabled=false" for event in _EVENTS),
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"),
     *("submodule.recurse=false", "log.showSignature=false", "color.ui=false", "i18n.logOutputEncoding=UTF-8"),
+    *("grep.patternType=basic", "trailer.separators=:"),
     # git does not sync loose objects or refs by default.
     *("core.fsync=loose-object,reference", "core.fsyncMethod=batch"),
 )

@@ -6,12 +6,13 @@ import re
 import struct
 import threading
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from swarm.git.command import Git, GitError
+from swarm.git.permissions import Permissions
 from swarm.process.short import Conversation
 
 FILE, FOLDER, LINK, SUBMODULE = "100644", "40000", "120000", "160000"
@@ -47,8 +48,9 @@ def _header(kind: str, data: bytes) -> bytes:
 
 
 class Objects:
-    def __init__(self, git: Git, folder: Path, algorithm: str) -> None:
+    def __init__(self, git: Git, folder: Path, algorithm: str, permissions: Callable[[], Permissions]) -> None:
         self._git, self.folder, self.algorithm = git, folder, algorithm
+        self._permissions = permissions  # Asked late, so that a command which only reads need not load the config.
         self._reader: Conversation | None = None
         self._turn = threading.Lock()
 
@@ -114,13 +116,14 @@ class Objects:
             descriptor = os.open(temporary, _CREATE, 0o444)
         except FileNotFoundError:
             Path(folder).mkdir(exist_ok=True)
+            self._permissions().apply(Path(folder))
             descriptor = os.open(temporary, _CREATE, 0o444)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 # A tree is mostly hashes, which do not compress.
                 file.write(zlib.compress(_header(new.kind, new.data) + new.data, int(new.kind != "tree")))
                 file.flush()
-                os.fchmod(descriptor, 0o444)
+                os.fchmod(descriptor, self._permissions().of_object)
                 os.fsync(descriptor)
             os.replace(temporary, f"{folder}/{new.id[2:]}")  # noqa: PTH105
         except OSError:

@@ -55,8 +55,10 @@ def _words(done: Completed) -> str:
 
 
 class Remote:
-    def __init__(self, git: Git, refs: Refs, common_dir: Path, name: str, poll: float, branch: str | None) -> None:
-        self._git, self._refs, self._common_dir = unprompted(git), refs, common_dir
+    def __init__(
+        self, git: Git, refs: Refs, common_dir: Path, lock: Path, name: str, poll: float, branch: str | None
+    ) -> None:
+        self._git, self._refs, self._common_dir, self._lock = unprompted(git), refs, common_dir, lock
         self.name, self.poll = name, poll
         # Each is fetched as a prefix, since a plain name that the remote lacks would fail the whole fetch.
         self._watched = {f"{NAMESPACE}ledger", f"{NAMESPACE}work/", *([f"refs/heads/{branch}"] if branch else [])}
@@ -152,6 +154,7 @@ class Remote:
         """Only a holder of our lock writes the mirror, so any of git's there is one that a kill left."""
         for lock in (self._common_dir / MIRROR).rglob("*.lock"):
             lock.unlink(missing_ok=True)
+        self._refs.clear_reftable_lock()
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -159,7 +162,7 @@ class Remote:
         from filelock import FileLock, Timeout
 
         try:
-            with FileLock(self._common_dir / "swarm-remote.lock").acquire(timeout=30, poll_interval=0.01):
+            with FileLock(self._lock).acquire(timeout=30, poll_interval=0.01):
                 yield
         except Timeout:
             raise Unanswered(f"another swarm in this clone is still waiting for {self.name}") from None

@@ -14,6 +14,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.text import nearest
 from swarm.git.command import Git, GitError, split
 from swarm.git.objects import Object, Objects
+from swarm.git.permissions import Permissions
 from swarm.git.programs import Programs, without_hooks
 from swarm.git.refs import Refs
 from swarm.git.remote import Remote
@@ -33,7 +34,7 @@ def _git_in(folder: Path) -> Git:
 class Repository:
     def __init__(self, git: Git, common_dir: Path, algorithm: str) -> None:
         self.git, self.root, self.common_dir = git, git.cwd, common_dir
-        self.objects = Objects(git, common_dir / "objects", algorithm)
+        self.objects = Objects(git, common_dir / "objects", algorithm, lambda: self.permissions)
         self.refs = Refs(git, self.objects, common_dir)
         self.remote: Remote | None = None
         self._programs: Programs | None = None
@@ -70,7 +71,8 @@ class Repository:
                 f"repo.remote: this clone has no remote {name}{nearest(name, known)}",
                 f"Add it: `git remote add {name} URL`.",
             )
-        self.remote = Remote(self.git, self.refs, self.common_dir, name, config.repo.poll, config.repo.target)
+        lock = self.lock_file("swarm-remote.lock")
+        self.remote = Remote(self.git, self.refs, self.common_dir, lock, name, config.repo.poll, config.repo.target)
 
     def check_version(self) -> str:
         version = self.text("version")
@@ -85,6 +87,25 @@ class Repository:
     def config(self) -> dict[str, str]:
         entries = (entry.partition("\n") for entry in split(self.git("config", "--list", "-z")))
         return {key: value if has_value else "true" for key, has_value, value in entries}
+
+    @cached_property
+    def permissions(self) -> Permissions:
+        return Permissions.of(self.config.get("core.sharedrepository", ""))
+
+    def own_folder(self) -> Path:
+        """Return swarm's folder in the git dir, which is created if need be."""
+        folder = self.common_dir / "swarm"
+        folder.mkdir(exist_ok=True)
+        self.permissions.apply(folder)
+        return folder
+
+    def lock_file(self, name: str) -> Path:
+        """Return a file in the git dir that everyone who shares the repository can lock."""
+        file = self.common_dir / name
+        if self.permissions.bits:
+            file.touch()
+            self.permissions.apply(file)
+        return file
 
     @property
     def programs(self) -> Programs:
@@ -108,6 +129,10 @@ class Repository:
             self.remote.fetch()  # A reader can see the ledger of a push before its other refs.
             return self.resolve(commit) is not None
         return True
+
+    def has_whole(self, commit: str, base: str) -> bool:
+        """Whether git still has every object that a commit adds to `base`. It prunes those that no ref leads to."""
+        return self.git.optional("rev-list", "--objects", "--quiet", commit, f"^{base}", "--") is not None
 
     def tip(self, branch: str) -> str | None:
         return (self.remote or self.refs).get(f"refs/heads/{branch}")

@@ -1,33 +1,40 @@
 """The target branch: what landed on it, and moving it without harm to a checkout."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from swarm.core.errors import SwarmError
+from swarm.core.landing import Obstacle
 from swarm.core.message import TRAILER
 from swarm.core.text import one_line
+from swarm.git import obstacles
 from swarm.git.command import Git, split
+from swarm.git.fast_forward import fast_forward
 from swarm.git.remote import Update
 from swarm.git.repository import Repository
+
+
+class TargetGone(SwarmError):
+    """The branch was deleted or renamed, perhaps only for a moment."""
 
 
 @dataclass(frozen=True)
 class Target:
     repo: Repository
     branch: str
+    start: str | None = None  # Stands for the tip of a branch that is not created yet.
 
     @property
     def ref(self) -> str:
         return f"refs/heads/{self.branch}"
 
     def tip(self) -> str:
-        if tip := self.repo.tip(self.branch):
+        if tip := self.repo.tip(self.branch) or self.start:
             return tip
         remote = self.repo.remote
         mend = f"git push {remote.name} REV:{self.ref}" if remote else f"git branch {self.branch} REV"
-        raise SwarmError(f"the target branch {self.branch} is gone", f"Bring it back: `{mend}`.")
+        raise TargetGone(f"the target branch {self.branch} is gone", f"Bring it back: `{mend}`.")
 
     def create(self, start: str) -> None:
         if not (remote := self.repo.remote):
@@ -53,40 +60,24 @@ class Target:
                 return self.repo.root if folder == self.repo.common_dir else folder
         return None
 
-    def obstacles(self, paths: Iterable[str]) -> set[str]:
-        """Those of `paths` at which the checkout of the target has something that is not committed."""
+    def obstacles(self, paths: Collection[str]) -> dict[str, Obstacle]:
+        """Return those of `paths` at which something in the checkout of the target is in the way."""
         if self.repo.remote or not (checkout := self._checkout()):
-            return set()
-        asked = ("status", "-z", "--no-renames", "--ignore-submodules", "--untracked-files=all", "--ignored=matching")
-        theirs = {entry[3:] for entry in split(Git(checkout, self.repo.git.env)(*asked))}
-        ignored_folders = tuple(path for path in theirs if path.endswith("/"))
-        return {
-            path
-            for path in paths
-            if path in theirs
-            or any(str(parent) in theirs for parent in PurePosixPath(path).parents)
-            or (path.startswith(ignored_folders) and os.path.lexists(checkout / path))
-        }
+            return {}
+        return obstacles.find(Git(checkout, self.repo.git.env), paths)
 
     def move(self, old: str, new: str, git: Git) -> str | None:
-        """Fast-forwards from exactly `old`, or returns why it did not.
-
-        Neither command compares and swaps: both would fast-forward a branch that was just rewound. So we look first.
-        """
+        """Fast-forward from exactly `old`, or return why that was not done."""
         git = git.but(GIT_REFLOG_ACTION="swarm")
+        if not self.repo.resolve(new):
+            return f"the commit {new[:12]} was pruned"
         if checkout := self._checkout():
-            git = Git(checkout, git.env, (*git.options, "-c", f"branch.{self.branch}.mergeOptions="))
-            if git.optional("rev-parse", "HEAD", "--symbolic-full-name", "HEAD") != f"{old}\n{self.ref}":
-                return f"{checkout} has just changed"
-            # Plain --ff-only overwrites an ignored file. `update-ref` would make the user's next commit a revert.
-            careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
-            done = git.attempt("merge", "--quiet", *careful, new)
+            refusal = fast_forward(self.repo, Git(checkout, git.env, git.options), self.branch, old, new)
         elif self.tip() != old:
-            return f"{self.branch} has just moved"
+            return f"{self.branch} has just moved"  # The fetch would also fast-forward a branch that was just rewound.
         else:
             # Unlike `update-ref`, this refuses a branch that is checked out or being rebased.
             alone = ("--no-write-fetch-head", "--no-tags", "--no-prune", "--no-recurse-submodules")
             done = git.but("-c", "protocol.file.allow=always").attempt("fetch", *alone, ".", f"{new}:{self.ref}")
-        if self.repo.contains(self.tip(), new):
-            return None
-        return one_line(done.err, 400)
+            refusal = one_line(done.err, 400)
+        return None if self.repo.contains(self.tip(), new) else refusal

@@ -10,6 +10,7 @@ from swarm.core.errors import SwarmError
 from swarm.core.masking import Mask
 from swarm.core.state import Event, State
 from swarm.git import packing
+from swarm.git.pruning import wait_for_gc
 from swarm.git.repository import Repository
 from swarm.ledger import journal
 from swarm.ledger.layout import REF, Version, dump, load
@@ -83,6 +84,7 @@ class Ledger:
         if not objects:
             return Version(None, state)
         commit = self._repo.draft(objects[-1].id, parent, journal.message(state.events), self._author)
+        wait_for_gc(self._repo)
         self._repo.objects.store([*objects, commit])
         return Version(commit.id, state, folders)
 

@@ -2,11 +2,13 @@
 
 import math
 import time
+from collections.abc import Collection, Mapping, Sequence
 
 from anyio import Event
 from anyio.to_thread import run_sync
 
 from swarm.core.evidence import Link
+from swarm.core.landing import Obstacle
 from swarm.core.queue import View, held, is_red
 from swarm.core.screening import Group, Lineup, Screen
 from swarm.core.task import Task
@@ -23,7 +25,7 @@ class WaitingLine:
         self.tasks: dict[str, Task] = {}  # As last seen.
         self.suspects: dict[str, Link] = {}
         self.parked: dict[str, str] = {}  # The red base that each did not mend.
-        self.blocked: dict[str, set[str]] = {}  # The user's uncommitted paths that each would overwrite.
+        self.blocked: dict[str, dict[str, Obstacle]] = {}  # What is in the way of each, in the user's checkout.
         self._arrivals: dict[str, float] = {}
         self._lineup = Lineup(())
 
@@ -47,6 +49,8 @@ class WaitingLine:
 
     async def restack(self) -> None:
         runs, gate, base = self._runs, self._site.config.gate, await run_sync(self._site.target.tip)
+        if self.stack.links and not await run_sync(self._site.repo.resolve, self.stack.links[-1].commit):
+            await self.forget_pruned()
         if base != self.base and all(link.commit != base for link in self.stack.links):
             self.screen.trials.clear()  # Someone else has moved the target, perhaps to mend what they would find.
         self.suspects |= {link.task: link for link in self.screen.conclude(runs.evidence, runs.running, time.time())}
@@ -58,8 +62,7 @@ class WaitingLine:
         if self.parked and (set(self.parked.values()) != {base} or runs.evidence.records[base].green):
             self.parked = {}
         if self.blocked:
-            left = await run_sync(self._site.target.obstacles, set().union(*self.blocked.values()))
-            self.blocked = {id: paths & left for id, paths in self.blocked.items() if paths & left}
+            self.blocked = await self._obstacles(self.blocked)
         line = self.tasks.keys() - self.suspects.keys() - self.parked.keys() - self.blocked.keys()
         # Those on the stack keep their places, so that runs under way stay useful.
         stacked = [link for link in self.stack.links if link.task in line]
@@ -83,5 +86,24 @@ class WaitingLine:
     def arrived(self, id: str) -> float:
         return self.screen.passed.get(id, self._arrivals[id])
 
-    def paths(self, link: Link) -> set[str]:
-        return set(self._stacker.fit(link.parent, self.tasks[link.task]).paths)
+    async def block(self, links: Sequence[Link]) -> bool:
+        """Set aside each of these changes that meets something of the user's. Return whether any does."""
+        paths = {link.task: self._stacker.fit(link.parent, self.tasks[link.task]).paths for link in links}
+        found = await self._obstacles(paths)
+        self.blocked |= found
+        return bool(found)
+
+    async def _obstacles(self, paths: Mapping[str, Collection[str]]) -> dict[str, dict[str, Obstacle]]:
+        """Return what is in the way of each task's paths, for the tasks that meet something."""
+        found = await run_sync(self._site.target.obstacles, set().union(*paths.values()))
+        by_task = {id: {path: found[path] for path in own if path in found} for id, own in paths.items()}
+        return {id: own for id, own in by_task.items() if own}
+
+    async def forget_pruned(self) -> None:
+        """Forget the commits that `git gc` has pruned, so that they are made again."""
+        repo, parents = self._site.repo, self._stacker.commits()
+        pruned = await run_sync(lambda: {each for each, parent in parents.items() if not repo.has_whole(each, parent)})
+        self._stacker.forget(pruned)
+        self.suspects = {id: link for id, link in self.suspects.items() if link.commit not in pruned}
+        tried = (link for links in self.screen.trials.values() for link in links)
+        self.screen.forget({link.task for link in tried if link.commit in pruned})

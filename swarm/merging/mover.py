@@ -7,6 +7,8 @@ from anyio.to_thread import run_sync
 
 from swarm.core import landing
 from swarm.core.state import Receipt, State
+from swarm.git import fast_forward
+from swarm.git.pruning import wait_for_gc
 from swarm.git.target import Target
 from swarm.ledger.live import LiveLedger
 from swarm.workspace.site import Site
@@ -46,7 +48,11 @@ async def carry_out(site: Site, ledger: LiveLedger) -> str | None:
 
 
 def _move(site: Site, intent: Receipt) -> str | None:
-    tip, new = site.repo.tip(intent.branch), intent.gated.commit
+    wait_for_gc(site.repo)
+    fast_forward.clean_up(site.repo, site.git)
+    # While the target is gone, it is not known whether it has moved. So that raises, and the intent stays.
+    tip = site.target.tip() if intent.branch == site.branch else site.repo.tip(intent.branch)
+    new = intent.gated.commit
     if tip == intent.base and not site.repo.remote:
         return Target(site.repo, intent.branch).move(intent.base, new, site.git)
     return None if tip and site.repo.contains(tip, new) else f"{intent.branch} has just moved"

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +20,8 @@ from swarm.core.scope import Scope
 from swarm.core.screening import Group
 from swarm.core.state import State
 from swarm.core.task import Stage, Task
-from swarm.core.text import gist, listing
+from swarm.core.text import gist
+from swarm.git.target import TargetGone
 from swarm.ledger.live import LiveLedger
 from swarm.merging.line import WaitingLine
 from swarm.merging.mover import Look, carry_out, land
@@ -63,6 +65,10 @@ class MergeQueue:
                 changed = self._ledger.changed
                 try:
                     again_at = await self._step(group)
+                except TargetGone as gone:
+                    # No delay builds up, so that changes land as soon as it is back.
+                    self._problem, again_at = gone.problem, time.time() + POLL
+                    await self._publish({})
                 except FAULTS as fault:
                     if self._stop.is_set():
                         break
@@ -182,10 +188,9 @@ class MergeQueue:
                 self._runs.evidence.count(bad=False)
         if not refusal or await run_sync(site.target.tip) != self._line.base:
             return 0
-        paths = {link.task: self._line.paths(link) for link in links}
-        obstacles = await run_sync(site.target.obstacles, set().union(*paths.values()))
-        self._line.blocked |= {id: own & obstacles for id, own in paths.items() if own & obstacles}
-        return 0 if obstacles else await self._trouble(f"git refuses to move {site.branch}: {refusal}")
+        if await self._line.block(links):
+            return 0
+        return await self._trouble(f"git refuses to move {site.branch}: {refusal}")
 
     async def _deliver(self, top: str, look: Look) -> str | None:
         return await land(self._site, self._ledger, self._line.base, top, look)
@@ -195,6 +200,8 @@ class MergeQueue:
         self._probe_at = time.time() + backoff(self._site.config.limits, self._probes)
 
     async def _trouble(self, problem: str) -> float:
+        with suppress(*FAULTS):
+            await self._line.forget_pruned()
         # As the ledger will have it, or it would be news each time.
         mask = await run_sync(known_secrets, self._site.repo, self._site.config)
         self._problem, self._troubles = mask(problem), self._troubles + 1
@@ -205,8 +212,8 @@ class MergeQueue:
 
     async def _publish(self, waits: dict[str, str]) -> None:
         reasons = dict.fromkeys(self._line.tasks, "") | waits
-        for id, paths in self._line.blocked.items():
-            reasons[id] = f"{landing.IN_THE_WAY} {listing(sorted(paths))}: commit, stash or move that"
+        for id, obstacles in self._line.blocked.items():
+            reasons[id] = landing.in_the_way(obstacles)
         problem, running = self._problem, tuple(self._runs.running.values())
         if self._line.parked and (red := self._runs.failures.get(self._line.base)):
             problem = f"{self._site.branch} is red, and only a change that mends it can land: {gist(red.failure or '')}"

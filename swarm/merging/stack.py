@@ -1,6 +1,6 @@
 """Stacking queued changes on the target, each as the very commit that would land."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from anyio import Event
@@ -13,6 +13,7 @@ from swarm.core.sharing import MISSING_WORK
 from swarm.core.task import Task
 from swarm.core.text import listing
 from swarm.git import changes
+from swarm.git.pruning import wait_for_gc
 from swarm.merging.generated import regenerate
 from swarm.workspace.inspection import Inspector
 from swarm.workspace.site import Site
@@ -68,11 +69,19 @@ class Stacker:
     def retain(self, tasks: Mapping[str, Task]) -> None:
         self._fits = {key: fit for key, fit in self._fits.items() if key[0] in tasks}
 
+    def forget(self, commits: Collection[str]) -> None:
+        self._fits = {key: fit for key, fit in self._fits.items() if fit.commit not in commits}
+
+    def commits(self) -> dict[str, str]:
+        """Return each commit that it remembers, with its parent."""
+        return {fit.commit: parent for (_, _, parent, _, _), fit in self._fits.items() if fit.commit}
+
     def _try(self, parent: str, task: Task) -> Fit:
         site, repo = self._site, self._site.repo
         assert task.work
         if not repo.has_work(task.work.commit):
             return Fit(faults=(MISSING_WORK,))
+        wait_for_gc(repo)
         merged = changes.merge(repo, parent, task.work)
         tree = regenerate(site, parent, merged, task.id, self._stop) if merged.conflicts else merged.tree
         if not tree:

@@ -18,14 +18,17 @@ from swarm.runtimes.registry import runtime
 from swarm.runtimes.report import REPORT_FILE, with_report
 from swarm.workers.agent import reader_for
 from swarm.workspace import files
+from swarm.workspace.moving import reconnect_slots, reconnect_takeovers
 from swarm.workspace.site import Site
 from swarm.workspace.slot import OUTPUT_LIMIT, Slot
 
 
 def recover(site: Site, ledger: Ledger, seat: str) -> None:
     """The caller holds the daemon's lock, which proves that this clone's leases have no living owner."""
-    ours = seat if site.repo.remote else f"{seat.partition(':')[0]}:"  # Alone, the clone may have been moved.
+    ours = seat if site.repo.remote else f"{seat.partition(':')[0]}:"  # Alone, the clone may be a copy.
     site.end_leftovers()
+    reconnect_takeovers(site.repo, site.home)
+    reconnect_slots(site.repo, site.home)
     slots = [slot for slot in Slot.existing(site) if slot.holds_work]
     saved: dict[tuple[str, int], Snapshot] = {}
     for slot in slots:

@@ -10,9 +10,9 @@ from pathlib import Path
 from swarm.core import proposals
 from swarm.core.config import Config
 from swarm.core.environment import inherited, proxies, registry_logins, relocated, without, without_secrets
-from swarm.core.errors import SwarmError
+from swarm.core.errors import FAULTS, SwarmError
 from swarm.core.job import Step
-from swarm.core.text import shell_text
+from swarm.core.text import one_line, shell_text
 from swarm.git.repository import Repository
 from swarm.git.target import Target
 from swarm.git.worktree import Worktree
@@ -136,9 +136,15 @@ class Site:
 
     def shortage(self, memory: bool) -> str | None:
         """Why no run should start just now."""
-        for folder in (self.home.root, self.repo.common_dir):
-            if shutil.disk_usage(folder).free < LEAST_DISK:
-                return f"less than {LEAST_DISK // 1_000_000} MB are free on the disk of {folder}"
+        try:
+            self.target.tip()
+            if not self.home.root.exists():
+                self.home.create()  # The user has deleted it.
+            for folder in (self.home.root, self.repo.common_dir):
+                if shutil.disk_usage(folder).free < LEAST_DISK:
+                    return f"less than {LEAST_DISK // 1_000_000} MB are free on the disk of {folder}"
+        except FAULTS as fault:
+            return one_line(str(fault), 400)
         if memory and not self.cluster and available_memory() < (least := self.config.workers.min_memory_mb) * 1e6:
             return f"less than workers.min_memory_mb ({least} MB) of memory is available"
         return None

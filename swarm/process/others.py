@@ -1,0 +1,24 @@
+"""Looking at processes that swarm did not start, such as the user's git. None of them is ever signalled."""
+
+from contextlib import suppress
+from pathlib import Path
+
+
+def is_open(file: Path) -> bool:
+    """Whether any process that this user may look at has the file open."""
+    import psutil  # Most commands never get here, and need not pay for the import.
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if any(each.path == str(file) for each in process.open_files()):
+                return True
+    return False
+
+
+def command_line(pid: int) -> list[str]:
+    """Return the arguments of a process, or none if it has ended."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        return psutil.Process(pid).cmdline()
+    return []

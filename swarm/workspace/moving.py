@@ -1,0 +1,47 @@
+"""Leading slots and takeovers back to their repository, after the user has moved or replaced that.
+
+`git worktree repair` would do part of this, but it would also touch the user's own worktrees.
+"""
+
+import os
+from pathlib import Path
+
+from swarm.git import registration
+from swarm.git.repository import Repository
+from swarm.workspace import files
+from swarm.workspace.home import Home
+
+CHECKOUT = "checkout"  # A link beside the worktree of a takeover.
+
+
+def reconnect_slots(repo: Repository, home: Home) -> None:
+    """Point each slot at the git dir that the repository keeps for it. Only for the holder of the daemon's lock."""
+    git_dirs = registration.git_dirs(repo)
+    slots = [slot for each in (home, *home.predecessors()) for slot in each.slots.glob("*-*")]
+    for slot in slots:
+        link, git_dir = slot / "worktree", git_dirs.get(slot.resolve() / "tree")
+        if not git_dir:
+            # git numbers its dirs, so in another clone the link may lead to another slot's. Its next job renews it.
+            if link.is_symlink():
+                link.unlink()
+        elif link.resolve() != git_dir:
+            # The agent's own commits build on the repository's objects.
+            alternates = slot / "git/objects/info/alternates"
+            if alternates.is_file() and alternates.resolve().is_relative_to(slot.resolve()):
+                files.write_whole(alternates, f"{repo.objects.folder}\n")
+            _relink(link, git_dir)
+
+
+def reconnect_takeovers(repo: Repository, home: Home) -> None:
+    for tree, git_dir in registration.git_dirs(repo).items():
+        if tree.parent.parent != home.takeovers.resolve() or not (tree / ".git").is_file():
+            continue
+        pointer = os.fsdecode((tree / ".git").read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
+        if (tree / pointer).resolve() != git_dir:
+            _relink(tree.with_name(CHECKOUT), repo.root)
+            files.write_whole(tree / ".git", f"gitdir: {git_dir}\n")
+
+
+def _relink(link: Path, target: Path) -> None:
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
