@@ -42,6 +42,7 @@ class Meta(Model):
     target: str | None = None  # Of the latest daemon.
     rules: str | None = None  # Likewise.
     first_target: str | None = None  # The default, where the config names none.
+    checkout: str | None = None  # The branch or commit that the user had checked out when the latest daemon started.
     since: dict[str, str] = Field(default_factory=dict)  # Where each target was when swarm first worked on it.
     files: str | None = None  # The stamp of a tasks folder that agrees with the ledger in every way.
     loops: dict[str, Loop] = Field(default_factory=dict)
@@ -279,6 +280,9 @@ class State:
     def find(self, id: str) -> Task:
         if found := self.tasks.get(id) or next((t for t in self.tasks.values() if t.id.lower() == id.lower()), None):
             return found
+        for task in self.tasks.values():
+            if id.casefold() in map(str.casefold, task.aliases):
+                return task
         raise SwarmError(f"there is no task {one_line(id)}{nearest(id, self.tasks)}", "`swarm task list` names them.")
 
     def is_landing(self, id: str) -> bool:

@@ -1,5 +1,6 @@
 """A task: what is asked (its spec), and everything that has happened to it."""
 
+import re
 from enum import StrEnum
 
 from pydantic import Field
@@ -8,6 +9,14 @@ from swarm.core.agent import Criterion, Question, Usage
 from swarm.core.config import RuntimeName
 from swarm.core.model import Command, Model, Patterns
 from swarm.core.text import digest
+
+_TICKED_BOX = re.compile(r"^([ \t>]*+(?:[-*+]|\d{1,9}[.)])?[ \t]*+)\[[xX]\]", re.MULTILINE)
+
+
+def _unticked(text: str) -> str:
+    if "[x]" not in text and "[X]" not in text:
+        return text
+    return _TICKED_BOX.sub(r"\1[ ]", text)
 
 
 class Failure(Model):
@@ -28,6 +37,8 @@ class Spec(Model):
     depends_on: tuple[str, ...] = ()
     priority: int = 2
     done: bool = False
+    cancelled: bool = False
+    draft: bool = False
     paths: Patterns = ()
     allow: Patterns = ()
     verify: Command | None = None
@@ -36,12 +47,14 @@ class Spec(Model):
     cases: tuple[str, ...] = ()
     failure: Failure | None = None
     file: str | None = None  # Relative to the user's checkout.
+    alias: str | None = None  # The id that its file's path would give it, where a move has made that another one.
     unmasked_digest: str | None = None  # If the mask has changed the text, the digest that it had before.
 
     @property
     def text_digest(self) -> str:
-        """Names all that a change is judged against. A new priority or dependency needs no new review."""
-        text = (self.title, self.body, self.acceptance, self.paths, self.allow, self.verify)
+        """Names all that a change is judged against. A new priority, dependency or tick needs no new review."""
+        acceptance = tuple(map(_unticked, self.acceptance))
+        text = (_unticked(self.title), _unticked(self.body), acceptance, self.paths, self.allow, self.verify)
         return self.unmasked_digest or digest(*text)[:16]
 
     def same_as(self, other: "Spec") -> bool:
@@ -75,6 +88,7 @@ class Source(StrEnum):
     INTAKE = "intake"
     ISSUE = "issue"
     PULL_REQUEST = "pull request"
+    TARGET = "target"  # Known only by its commit there, and recorded because another task depends on it.
 
 
 class Origin(Model):
@@ -113,6 +127,7 @@ class Hold(StrEnum):
     TAKEOVER = "takeover"
     MERGE = "merge"  # Its pull request waits for that.
     EDITED = "edited"  # Its issue's text was changed by someone without write access.
+    REWRITTEN = "rewritten"  # It was done, and then its file got a new text. Its stage is still DONE.
 
 
 class Role(StrEnum):
@@ -177,6 +192,9 @@ class Task(Model):
     accepted: bool = False  # The proposal's files may be written.
     queued_at: float = 0
     versions: tuple[str, ...] = ()  # On a shared remote: digests of the versions of its file that were taken in.
+    aliases: tuple[str, ...] = ()  # Every alias that it has had. `depends_on` may use them.
+    done_text: str | None = None  # While it is held as rewritten: the digest of the text that was done.
+    earlier_commits: tuple[str, ...] = ()  # What it landed as, before it was retried with a new text.
     commit: str | None = None
     runs: tuple[Run, ...] = ()
 
@@ -209,6 +227,11 @@ class Task(Model):
     @property
     def finished(self) -> bool:
         return self.stage in (Stage.DONE, Stage.CANCELLED)
+
+    @property
+    def is_done(self) -> bool:
+        """Whether its present text is done, so that its dependants may start."""
+        return self.stage is Stage.DONE and self.hold is not Hold.REWRITTEN
 
     @property
     def identity(self) -> str:

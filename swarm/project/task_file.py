@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from functools import lru_cache
-from typing import Any, get_origin
+from typing import Any, NamedTuple, get_origin
 
 from pydantic import ValidationError
 
@@ -18,10 +18,18 @@ from swarm.project.text_file import decode
 
 LARGEST = 1024 * 1024
 LONGEST_ID = 200
-KEYS = tuple(name for name in Spec.model_fields if name not in ("body", "cases", "failure", "file", "unmasked_digest"))
+_NOT_KEYS = ("body", "cases", "failure", "file", "alias", "unmasked_digest")
+_FIELDS = [name for name in Spec.model_fields if name not in _NOT_KEYS]
+KEYS = (*_FIELDS, "status")
 PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2, "normal": 2, "low": 3, "lowest": 4}
+# The field that each value of `status` turns on. Any other value, such as `in progress`, leaves the task open.
+STATUSES = {
+    **dict.fromkeys(("done", "complete", "completed", "finished", "closed", "resolved", "fixed"), "done"),
+    **dict.fromkeys(("cancelled", "canceled", "wontfix", "wontdo", "abandoned", "dropped", "rejected"), "cancelled"),
+    "draft": "draft",
+}
 
-_LISTS = frozenset(key for key in KEYS if get_origin(Spec.model_fields[key].annotation) is tuple)
+_LISTS = frozenset(key for key in _FIELDS if get_origin(Spec.model_fields[key].annotation) is tuple)
 # Spelt too differently to be typos, yet to ignore one would drop what its author asked for.
 _SYNONYMS = {
     **dict.fromkeys(("dependencies", "dependency", "depends", "deps", "blockedby", "requires", "needs"), "depends_on"),
@@ -29,35 +37,49 @@ _SYNONYMS = {
     "acceptancecriteria": "acceptance",
     "prio": "priority",
 }
-_STRAY_KEY = re.compile(rf"({'|'.join(key.replace('_', '[-_]') for key in KEYS)}):")
+_CONTENT = ("title", "body", "acceptance", "verify", "done", "cancelled", "draft")  # A task needs one of these.
+_STRAY_KEY = re.compile(
+    rf"({'|'.join(key.replace('_', '[-_]') for key in _FIELDS)}):|status:\s*(?i:{'|'.join(STATUSES)})\s*$"
+)
 _NUMBER = re.compile(r"p?([-+]?[0-9]{1,18})(\.0+)?")
 _DASHES = re.compile("(-{2,}|[\u2013\u2014][-\u2013\u2014]*)\\s*")
 _FIX = "Edit the task file. Its front matter takes " + ", ".join(KEYS) + "."
 
 
+class TaskFile(NamedTuple):
+    spec: Spec
+    has_id: bool  # If not, the spec's id is only the file's name, which a move changes.
+
+
 def parse_task(data: bytes, file: str, default_id: str) -> Spec:
+    return parse_task_file(data, file, default_id).spec
+
+
+def parse_task_file(data: bytes, file: str, default_id: str) -> TaskFile:
     entries, body = front_matter.split(decode(data, file, LARGEST), file)
     mistakes = _stray_front_matter(body) if entries is None else []
     values, lines = _read_entries(entries, mistakes) if entries else ({}, {})
+    has_id = "id" in values
+    _apply_status(values, lines, mistakes)
     if "title" not in values:
         values["title"], body = markdown.take_title(body)
     if "acceptance" not in values:
         values["acceptance"], body = markdown.take_acceptance(body)
     values["body"] = markdown.trimmed(body)
-    if "id" not in values:
+    if not has_id:
         try:
             values["id"] = checked_id(default_id)
         except ValueError as error:
             mistakes.append(Mistake(1, f"the file's name {error}: rename it, or set `id`"))
             values["id"] = "?"
-    if not mistakes and not any(map(values.get, ("title", "body", "acceptance", "verify", "done"))):
+    if not mistakes and not any(map(values.get, _CONTENT)):
         raise refusal(file, [Mistake(1, "this task is empty")], "Write what is to be done, or delete the file.")
     values["title"] = values["title"] or values["id"]
     values["file"] = file if file.isprintable() else printable(file)  # The ledger cannot hold stray bytes.
     try:
         spec = Spec.model_validate(values)
         if not mistakes:
-            return spec
+            return TaskFile(spec, has_id)
     except ValidationError as invalid:
         for detail in invalid.errors():
             key = str(detail["loc"][0]) if detail["loc"] else "task"
@@ -130,7 +152,24 @@ def _convert(key: str, value: Value) -> object:
         if isinstance(value, dict) or len(names) < len(value):
             raise ValueError("should be a list of ids")
         return tuple(dict.fromkeys(names))
+    if key == "status":
+        return _status(value)
     return _priority(value) if key == "priority" else value
+
+
+def _status(value: Value) -> str | None:
+    """Return the field that a status turns on. Only its letters count, so `Won't do` and `[Done]` are understood."""
+    return STATUSES.get(re.sub("[^a-z]", "", str(value).lower()))
+
+
+def _apply_status(values: dict[str, Any], lines: dict[str, int], mistakes: list[Mistake]) -> None:
+    """Replace `status` by the field that it turns on."""
+    flag = values.pop("status", None)
+    if not flag:
+        return
+    written = values.setdefault(flag, True)
+    if str(written).lower() in ("false", "no", "off", "n", "f", "0"):
+        mistakes.append(Mistake(lines["status"], f"`status` contradicts `{flag}` on line {lines[flag]}"))
 
 
 def _priority(value: Value) -> int:
@@ -161,7 +200,7 @@ def render_task(spec: Spec) -> str:
         raise SwarmError(f"{shown(spec.id)} {error}", "Choose another id.") from None
     title = one_line(spec.title, LARGEST) or name
     body = markdown.trimmed(re.sub(r"\r\n?", "\n", re.sub("[\0\ud800-\udfff]", "\ufffd", spec.body)))
-    fields = {"id": name} | spec.model_dump(include=set(KEYS) - {"id", "title", "acceptance"}, exclude_defaults=True)
+    fields = {"id": name} | spec.model_dump(include=set(_FIELDS) - {"id", "title", "acceptance"}, exclude_defaults=True)
     criteria = "".join("\n- [ ] " + criterion.replace("\n", "\n  ") for criterion in spec.acceptance)
     natural = _document(fields, f"# {title}", body, criteria and f"## Acceptance{criteria}")
     read = parse_task(natural.encode(errors="replace"), name, name)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from swarm.core.errors import SwarmError
 from swarm.core.task import Spec
 from swarm.core.text import digest, listing, one_line, printable, slug
-from swarm.project.task_file import LARGEST, parse_task, render_task
+from swarm.project.task_file import LARGEST, TaskFile, parse_task, parse_task_file, render_task
 from swarm.project.text_file import create, read_with_status
 
 MOST_TASKS = 100_000
@@ -34,12 +34,13 @@ _Stamp = tuple[int, int, int, int]
 class Scan:
     specs: tuple[Spec, ...]  # In the order of their files' names.
     problems: dict[str, SwarmError]  # By file, relative to the root.
+    without_id: frozenset[str | None] = frozenset()  # The files that set no `id`.
 
 
 class _Seen(NamedTuple):
     stamp: _Stamp | None  # None if the file has to be read again.
     content: int  # A hash of its bytes, or of why they could not be read.
-    outcome: Spec | SwarmError
+    outcome: TaskFile | SwarmError
 
 
 def is_task_file(name: str) -> bool:
@@ -147,12 +148,12 @@ class TaskFolder:
         if last and last.stamp and last.stamp == _stamp_of(path):
             return last
         data, status = read_with_status(path, LARGEST)
-        outcome: Spec | SwarmError
+        outcome: TaskFile | SwarmError
         if last and last.content == hash(data):
             outcome = last.outcome
         else:
             try:
-                outcome = parse_task(data, file, file[len(self._prefix) : -3])
+                outcome = parse_task_file(data, file, file[len(self._prefix) : -3])
             except SwarmError as error:
                 outcome = SwarmError(error.problem, error.fix)  # Without the traceback, which holds the file's text.
         return _Seen(_stamp(status) if status.st_ctime_ns < settled else None, hash(data), outcome)
@@ -160,12 +161,15 @@ class TaskFolder:
     def _gather(self, seen: dict[str, _Seen]) -> None:
         problems: dict[str, SwarmError] = {}
         named: dict[str, list[Spec]] = {}
+        without_id = set()
         for file in sorted(seen):
             outcome = seen[file].outcome
             if isinstance(outcome, SwarmError):
                 problems[printable(file)] = outcome
-            else:
-                named.setdefault(outcome.id.casefold(), []).append(outcome)
+                continue
+            named.setdefault(outcome.spec.id.casefold(), []).append(outcome.spec)
+            if not outcome.has_id:
+                without_id.add(outcome.spec.file)
         # No twin wins: a copy that happens to sort first must not replace the task that it was copied from.
         for twins in (specs for specs in named.values() if len(specs) > 1):
             for spec in twins:
@@ -175,7 +179,8 @@ class TaskFolder:
                     "Give each task its own `id`. Letter case does not tell ids apart.",
                 )
         self._owners = {name: str(specs[0].file) for name, specs in named.items()}
-        self._scan = Scan(tuple(specs[0] for specs in named.values() if len(specs) == 1), problems)
+        sound = tuple(specs[0] for specs in named.values() if len(specs) == 1)
+        self._scan = Scan(sound, problems, frozenset(without_id))
 
 
 def _stamp(status: os.stat_result) -> _Stamp:
