@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 from swarm.core.config import RoleConfig
 from swarm.runtimes import mcp
@@ -20,7 +19,14 @@ _DOER = (
     # These would move the work out of the slot, or put it off until after the run.
     "--disallowedTools=EnterWorktree,ScheduleWakeup,CronCreate,Monitor,Workflow",
 )
-_REVIEWER = ("--permission-mode=dontAsk", "--tools=Read,Grep,Glob", "--setting-sources=user,project")
+_REVIEWER = (
+    "--permission-mode=dontAsk",
+    "--tools=Read,Grep,Glob",
+    "--setting-sources=user,project",
+    # Its checkout has the base's settings, but a hook or a server that they name would run the change's code.
+    '--settings={"disableAllHooks": true}',
+    "--strict-mcp-config",
+)
 _MCP_FILE = "mcp.json"  # Not an argument, since a server's `env` may hold a key.
 _ENVIRONMENT = {
     # Memory would carry a doer's words into its review, and into the user's own sessions.
@@ -44,7 +50,7 @@ class ClaudeRuntime(NpmCli):
         role = request.role
         arguments = (
             *_HEADLESS,
-            *(_REVIEWER + _base_only(request.worktree) if request.read_only else _DOER),
+            *(_REVIEWER if request.read_only else _DOER),
             f"--add-dir={request.exchange}",
             f"--json-schema={json.dumps(report_schema(request.read_only, request.plans))}",
             *([f"--model={role.model}"] if role.model else []),
@@ -66,15 +72,3 @@ class ClaudeRuntime(NpmCli):
 
     def narrator(self) -> Narrator:
         return Narrator(tell)
-
-
-def _base_only(worktree: Path) -> tuple[str, ...]:
-    """A reviewer's checkout holds the base's instructions and settings, but what those refer to is the change's.
-
-    So no hook or server starts, and no other file is loaded as instructions, whether nested or imported.
-    """
-    # `*` stands for whatever a glob might take as syntax.
-    root = re.sub(r"[^\w/. -]+", "*", str(worktree.resolve()), flags=re.ASCII)
-    others = f"{root}/!(CLAUDE.md|AGENTS.md|.claude)"
-    settings = {"disableAllHooks": True, "claudeMdExcludes": [others, f"{others}/**"]}
-    return f"--settings={json.dumps(settings)}", "--strict-mcp-config"

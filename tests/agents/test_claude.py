@@ -44,17 +44,12 @@ def test_a_doer_gets_all_of_the_projects_instructions_hooks_and_servers(claude):
     assert started(claude) == {"hook-ran", "server-ran"}
 
 
-@pytest.mark.parametrize("linked", [False, True], ids=["direct", "through-a-link"])
-def test_a_reviewer_gets_only_the_files_that_swarm_takes_from_the_base(claude, linked):
+def test_a_reviewer_gets_the_instructions_with_their_imports_and_starts_no_hook_or_server(claude):
     claude.write(PROJECT)
-    if linked:
-        link = claude.worktree.with_name("link")
-        link.symlink_to(claude.worktree)
-        claude.worktree = link
 
     claude.run(Read("src/a.py"), APPROVE, reviewer=True)
 
-    assert marks(claude.asked.body) == {"ROOT_MARK", "AGENTS_MARK", "RULE_MARK"}
+    assert marks(claude.asked.body) == marks(str(PROJECT)) - {"LOCAL_MARK"}
     assert started(claude) == set()
 
 
