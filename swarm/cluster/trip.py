@@ -20,6 +20,7 @@ from swarm.core.job import Ticket, work_ref
 from swarm.core.placement import Resource
 from swarm.core.text import span
 from swarm.git import bundles
+from swarm.git.objects import SUBMODULE
 from swarm.git.repository import Repository
 from swarm.workspace.secrets import secrets_of
 from swarm.workspace.site import Site
@@ -88,6 +89,7 @@ class Trip:
         except SwarmError as error:
             raise Failed(error.problem) from None
         wanted = {job.commit, job.base, *filter(None, [job.tree]), *self._site.tags.values()}
+        wanted |= {side.id for side in job.unmerged if side.mode != SUBMODULE}
         if not wanted <= peer.has:
             async with peer.supplying:
                 if not wanted <= peer.has:

@@ -1,6 +1,5 @@
 """`swarm task revert`: a change that takes a landed one out again, and goes through the gate like any other."""
 
-import re
 import time
 from functools import partial
 
@@ -8,6 +7,7 @@ from swarm.control.project import Project
 from swarm.core import decisions
 from swarm.core.errors import SwarmError
 from swarm.core.job import work_ref
+from swarm.core.patterns import exactly
 from swarm.core.task import Change, Spec
 from swarm.git import changes
 
@@ -23,7 +23,7 @@ def revert(project: Project, id: str) -> list[str]:
         )
     if f"revert-{task.id}" in project.picture().state.tasks:
         raise SwarmError(f"{task.id} already has a revert", f"See `swarm task show revert-{task.id}`.")
-    undone = repo.commit(repo.tree_of(f"{task.commit}^"), task.commit, f"The reverse of {task.id}")
+    undone = repo.commit(repo.tree_of(f"{task.commit}^"), task.commit, f"{changes.REVERT_TITLE} {task.id}")
     paths = (edit.path for edit in changes.edits(repo, task.commit, undone) if edit.path.isprintable())
     spec = Spec(
         id=f"revert-{task.id}",
@@ -31,7 +31,7 @@ def revert(project: Project, id: str) -> list[str]:
         body=f"Take commit {task.commit} out again, and keep what has landed since.",
         priority=0,
         # Among them the tests that it added, which are protected by now.
-        allow=tuple("/" + re.sub(r"([][*?\\ ])", r"\\\1", path) for path in paths),
+        allow=tuple(map(exactly, paths)),
     )
     change = Change(base=task.commit, commit=undone)
     repo.refs.set(f"{work_ref(spec.id)}/0", undone)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from posixpath import normpath
 
+from swarm.core import omissions
 from swarm.core.config import CONFIG_FILE, Config
 from swarm.core.diff import Edit
 from swarm.core.patterns import matcher
@@ -16,6 +17,7 @@ INSTRUCTIONS = (
     *(".claude", ".codex", ".gemini", ".opencode", ".agents", ".cursor", ".cursorrules"),
     *(".mcp.json", "opencode.json", "opencode.jsonc", ".geminiignore", ".ignore", ".rgignore"),
 )
+_MOST_NOTES = 20
 _MARKER = re.compile(rb"^(?:<{7}|>{7}|\|{7})(?: |\r?$)", re.MULTILINE)
 
 
@@ -36,7 +38,10 @@ def violations(
     `scripts` are those that git's config names.
     """
     gate = config.gate
-    found = [f"{rule}: {listing(paths, 20)}" for rule, paths in _rules(edits, spec, config, fixed, scripts) if paths]
+    notes = [edit for edit in edits if edit.omission]
+    found = [omissions.refusal(edit.path, edit.omission) for edit in notes[:_MOST_NOTES] if edit.omission]
+    edits = [edit for edit in edits if not edit.omission]
+    found += [f"{rule}: {listing(paths, 20)}" for rule, paths in _rules(edits, spec, config, fixed, scripts) if paths]
     if (lines := sum(edit.lines for edit in edits)) > gate.max_diff_lines:
         largest = listing(edit.path for edit in sorted(edits, key=lambda edit: -edit.lines))
         found.append(f"The change has {lines} lines, and gate.max_diff_lines is {gate.max_diff_lines}: {largest}")
@@ -74,5 +79,10 @@ def _rules(
     yield (
         f"Larger than gate.max_file_mb ({gate.max_file_mb:g} MB)",
         [edit.path for edit in edits if edit.size > gate.max_file_mb * 1e6],
+    )
+    yield "A link may not lead out of the repository's files", [edit.path for edit in edits if edit.leads_out]
+    yield (
+        "A link may not stand where git ignores a folder, since a checkout would delete that folder",
+        [edit.path for edit in edits if edit.hides_folder],
     )
     yield "A secret may not land", [f"{edit.path} (from {edit.secret})" for edit in edits if edit.secret]

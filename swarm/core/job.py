@@ -8,6 +8,7 @@ from typing import Protocol
 
 from pydantic import Field
 
+from swarm.core.conflicts import Side
 from swarm.core.model import Command, Model
 from swarm.core.shell import KILLED_BY_SIGPIPE, strict_argv
 from swarm.core.task import Change
@@ -52,6 +53,8 @@ class Job(Model):
     inputs: dict[str, str] = Field(default_factory=dict)  # Files to put in the slot's exchange folder.
     outputs: tuple[str, ...] = ()  # Files to read back from it.
     tree: str | None = None  # Saved work. The files become this tree's after setup, while HEAD stays at `commit`.
+    unmerged: tuple[Side, ...] = ()  # The conflicts of that tree which have no markers.
+    ignored: tuple[str, ...] = ()  # The new files that ignore rules kept out of that tree.
     from_base: tuple[str, ...] = ()  # Files to put back, after setup, as they are in `base`.
     ticket: Ticket | None = None  # With one, the resulting tree is saved.
 
@@ -96,6 +99,7 @@ class Snapshot(Model):
     change: Change | None  # None if the tree equals the base's.
     base: str | None = None
     messages: str = ""  # Of the agent's own commits.
+    ignored: tuple[str, ...] = ()  # New files that ignore rules kept out.
 
 
 def work_ref(task: str) -> str:

@@ -1,5 +1,6 @@
 """Path patterns, by the rules of .gitignore."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -10,3 +11,8 @@ from pathspec import GitIgnoreSpec
 def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
     """Raises ValueError for a pattern that git would not accept."""
     return GitIgnoreSpec.from_lines(patterns).match_file
+
+
+def exactly(path: str) -> str:
+    """Return the pattern for this one path."""
+    return "/" + re.sub(r"([][*?\\ ])", r"\\\1", path)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from string import Template
 
 from swarm.core.config import CONFIG_FILE, Config
+from swarm.core.conflicts import Side, explanation
 from swarm.core.state import State
 from swarm.core.task import Task
 from swarm.core.text import clip, listing, one_line, printable, shell_text
@@ -42,7 +43,9 @@ def _common(task: Task) -> dict[str, str]:
     }
 
 
-def for_doer(state: State, task: Task, config: Config, conflicts: Sequence[str]) -> dict[str, str]:
+def for_doer(
+    state: State, task: Task, config: Config, conflicts: Sequence[str], unmarked: Sequence[Side] = ()
+) -> dict[str, str]:
     spec, gate = task.spec, config.gate
     landed = (
         f"{done.id}: {done.spec.title}"
@@ -57,6 +60,7 @@ def for_doer(state: State, task: Task, config: Config, conflicts: Sequence[str])
         conflicts
         and f"It conflicts with what has landed since, in: {listing(conflicts, 50)}. "
         "Resolve each so that both sides' intent survives, and remove the conflict markers.",
+        unmarked and explanation(unmarked),
         task.summary and f"The last run's notes:\n{task.summary}",
     ]
     checks = [f"`{shell_text(command)}`" for command in (gate.check, spec.verify, gate.command) if command]

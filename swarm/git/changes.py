@@ -1,31 +1,57 @@
 """Comparing and merging commits, with no checkout."""
 
 import os
+import shlex
+import sys
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from swarm.core.conflicts import Side, paths_of
 from swarm.core.diff import Edit
 from swarm.core.task import Change
-from swarm.git.command import Git, GitError, join, split
-from swarm.git.objects import SUBMODULE
+from swarm.git import union, unmerged
+from swarm.git.command import Git, GitError, join, settings, split
+from swarm.git.objects import LINK, SUBMODULE
 from swarm.git.repository import Repository
+
+REVERT_TITLE = "The reverse of"  # How the message of a revert's commit starts.
+
+_PLAIN_DRIVER = "git merge-file --quiet %A %O %B"
+_REMOVALS = shlex.join((sys.executable, "-IS", union.__file__)).replace("%", "%%")
+# Edits that do not touch need no more than a plain merge. For the others, see union.py.
+_UNION_DRIVER = (
+    f"git merge-file --quiet --stdout %A %O %B >/dev/null 2>&1 || {_REMOVALS} %O %A %B && "
+    "{ git merge-file --union %A %O %B || exit 1; }"
+)
 
 
 @dataclass(frozen=True)
 class Merge:
     tree: str  # With conflict markers, if there are conflicts.
     conflicts: tuple[str, ...] = ()
+    unmarked: tuple[Side, ...] = ()  # The sides of those conflicts that have no markers.
 
 
 def merge(repo: Repository, onto: str, change: Change) -> Merge:
     """Merges against the change's own base, so that commits which were dropped from the target do not come back."""
+    merged = _merge_commits(repo, onto, change)
+    earlier = unmerged.carried(repo, change, onto)
+    if not earlier:
+        return merged
+    paths = paths_of(earlier)
+    fresh = (side for side in merged.unmarked if side.path not in paths)
+    return Merge(merged.tree, tuple(dict.fromkeys((*merged.conflicts, *paths))), (*earlier, *fresh))
+
+
+def _merge_commits(repo: Repository, onto: str, change: Change) -> Merge:
     if repo.tree_of(onto) == repo.tree_of(change.base):
         return Merge(repo.tree_of(change.commit))
     # Before git 2.40, the only way to name the merge base is to make it the parent of both sides.
     ours = repo.commit(repo.tree_of(onto), change.base, "The target")
-    merged = _merge(repo.git, ours, change.commit)
+    drivers = _drivers(repo, change)
+    merged = _merge(repo, repo.git.but(*drivers), ours, change.commit)
     # git takes merge attributes from the checkout, which may be on another branch.
     folders = {parent for path in merged.conflicts for parent in PurePosixPath(path).parents}
     names = [str(folder / ".gitattributes") for folder in folders]
@@ -37,16 +63,34 @@ def merge(repo: Repository, onto: str, change: Change) -> Merge:
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_bytes(data)
         elsewhere = Git(Path(scratch), repo.git.env, (f"--git-dir={repo.common_dir}", f"--work-tree={scratch}"))
-        return _merge(elsewhere, ours, change.commit)
+        return _merge(repo, elsewhere.but(*drivers), ours, change.commit)
 
 
-def _merge(git: Git, ours: str, theirs: str) -> Merge:
-    done = git.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+def _drivers(repo: Repository, change: Change) -> tuple[str, ...]:
+    """Return git's options for merge drivers that undo nothing of the change."""
+    users = [key for key in repo.config if key.startswith("merge.") and key.endswith(".driver")]
+    drivers: dict[str, str] = {}
+    # The user's driver may keep one side, as `merge=ours` does. A revert has to conflict instead.
+    if users and f"\n\n{REVERT_TITLE} ".encode() in repo.objects.need(change.commit).data:
+        drivers = dict.fromkeys(users, _PLAIN_DRIVER)
+    if "merge.union.driver" not in users:
+        drivers["merge.union.driver"] = _UNION_DRIVER
+    return settings(*(f"{key}={command}" for key, command in drivers.items()))
+
+
+def _merge(repo: Repository, git: Git, ours: str, theirs: str) -> Merge:
+    done = git.attempt("merge-tree", "--write-tree", "-z", "--no-messages", ours, theirs)
     if done.code not in (0, 1) or not done.out:
         raise GitError(f"git merge-tree failed: {done.err}")
-    tree, *conflicts = split(done.out)
-    # Some conflicts, such as a folder that was split in two, belong to no file.
-    return Merge(tree, tuple(dict.fromkeys(conflicts)) or ("a renamed folder",) * done.code)
+    tree, *entries = split(done.out)
+    sides = []
+    for entry in entries:
+        facts, _, path = entry.partition("\t")
+        mode, id, stage = facts.split()
+        sides.append(Side(path=path, stage=int(stage), mode=mode, id=id))
+    if done.code and not sides:
+        return Merge(tree, ("a renamed folder",))  # Such as one that was split in two, which belongs to no file.
+    return Merge(tree, tuple(paths_of(sides)), unmerged.without_markers(repo, tree, sides))
 
 
 def _diff(repo: Repository, *args: str) -> bytes:
@@ -62,21 +106,27 @@ def edits(repo: Repository, old: str, new: str) -> list[Edit]:
     fields = iter(_diff(repo, "-r", "-z", "-M", "--raw", "--numstat", old, new).split(b"\0")[:-1])
     blobs: dict[str, tuple[str | None, str | None]] = {}
     lines: dict[str, int] = {}
+    links: set[str] = set()
     for field in fields:
         if field.startswith(b":"):
             _, mode, before, after, status = field.decode().split()
             path = os.fsdecode(next(fields))
             if status.startswith("R"):
                 blobs[path] = (before, None)
-                blobs[os.fsdecode(next(fields))] = (None, after)
+                path = os.fsdecode(next(fields))
+                blobs[path] = (None, after)
             else:
                 blobs[path] = (None if status == "A" else before, None if status == "D" or mode == SUBMODULE else after)
+            if mode == LINK:
+                links.add(path)
         else:
             added, removed, name = field.split(b"\t", 2)
             if not name:
                 _, name = next(fields), next(fields)
             lines[os.fsdecode(name)] = int(added) + int(removed) if added.isdigit() else 0
-    return [Edit(path, before, after, lines.get(path, 0)) for path, (before, after) in blobs.items()]
+    return [
+        Edit(path, before, after, lines.get(path, 0), link=path in links) for path, (before, after) in blobs.items()
+    ]
 
 
 def patch(repo: Repository, change: Change) -> str:

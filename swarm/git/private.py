@@ -4,20 +4,24 @@ Linked worktrees share refs, config, hooks and the stash. With this in their pla
 git command an agent runs touches only a folder that is thrown away.
 """
 
+import os
 import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from swarm.core import byproducts
 from swarm.core.text import clip
+from swarm.git import crypt
+from swarm.git.command import Git
 from swarm.git.repository import Repository
 
 _BORROWED_SETTINGS = (
     *("core.autocrlf", "core.eol", "core.filemode", "core.symlinks", "core.ignorecase", "core.precomposeunicode"),
-    *("core.excludesfile", "filter."),
+    *("core.excludesfile", "filter.", "diff.git-crypt."),
 )
-_BORROWED_FILES = ("shallow", "info/exclude", "info/attributes")
+_BORROWED_FILES = ("shallow", "info/attributes")
 
 
 def _config(repo: Repository) -> str:
@@ -50,6 +54,12 @@ def _write(path: Path, text: str) -> None:
     path.write_text(text, errors="surrogateescape")
 
 
+def byproducts_in(repo: Repository, commit: str) -> tuple[str, ...]:
+    """Return the patterns of the files that only `git add -f` brings into a change on this commit."""
+    tracked = (name for name in byproducts.DEPENDENCIES if repo.objects.size(f"{commit}:{name}") is not None)
+    return byproducts.patterns(tuple(tracked))
+
+
 def create(folder: Path, repo: Repository, source: Path, head: str, index: Path, refs: dict[str, str]) -> None:
     """`source` is the git dir to borrow from: the repository's, or one of its submodules'."""
     for inner in ("objects/info", "refs", "info"):
@@ -61,6 +71,12 @@ def create(folder: Path, repo: Repository, source: Path, head: str, index: Path,
     for name in _BORROWED_FILES:
         with suppress(FileNotFoundError):
             shutil.copyfile(source / name, folder / name)
+    # The user's rules come last, and so have the last word.
+    rules = "".join(f"{pattern}\n" for pattern in byproducts_in(repo, head))
+    with suppress(FileNotFoundError):
+        rules += (source / "info/exclude").read_text(errors="surrogateescape")
+    _write(folder / "info/exclude", rules)
+    crypt.share_keys(source if source != repo.common_dir else crypt.keys_home(repo), folder)
     # With its time, by which git knows which entries it may trust.
     shutil.copy2(index, folder / "index")
 
@@ -75,8 +91,11 @@ def leave_out(folder: Path, paths: Iterable[str]) -> None:
         _write(folder / "config", f"{config}[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = false\n")
 
 
-def keep_commits(folder: Path, repo: Repository, base: str, prefix: str) -> str:
-    """Fetches what the agent committed or stashed to refs under `prefix`. Returns the messages on its HEAD."""
+def keep_commits(folder: Path, repo: Repository, base: str, prefix: str, limit: float) -> str:
+    """Fetches what the agent committed or stashed to refs under `prefix`. Returns the messages on its HEAD.
+
+    Commits that hold a file of over `limit` bytes are not kept, since that file would stay in the repository.
+    """
     objects = folder / "objects"
     if folder.is_symlink() or not objects.is_dir() or all(entry.name == "info" for entry in objects.iterdir()):
         return ""
@@ -84,16 +103,40 @@ def keep_commits(folder: Path, repo: Repository, base: str, prefix: str) -> str:
     with suppress(OSError):
         _write(folder / "config", _config(repo))
         (folder / "commondir").unlink(missing_ok=True)
-    wanted = ["refs/heads/*:heads/*", "refs/stas*:stas*"]
     rebasing = any((folder / name).is_dir() for name in ("rebase-merge", "rebase-apply"))
     if rebasing and (folder / "ORIG_HEAD").is_file():
         with suppress(OSError):
             (folder / "ORIG_HEAD").replace(folder / "refs/stash-before-rebase")
     git = repo.git.but("-c", "protocol.file.allow=always", "-c", "core.logAllRefUpdates=false")
+    listed = git.attempt("ls-remote", str(folder), "HEAD", "refs/heads/*", "refs/stash*", timeout=600).out
+    tips = {ref: id for id, _, ref in (line.partition("\t") for line in os.fsdecode(listed).splitlines())}
+    tips = {ref: id for ref, id in tips.items() if ref == "HEAD" or ref.startswith(("refs/heads/", "refs/stash"))}
+    borrowing = _borrowing(repo, folder)
+    kept = list(tips)
+    if _has_oversized(repo, borrowing, tips.values(), base, limit):
+        kept = [ref for ref, id in tips.items() if not _has_oversized(repo, borrowing, [id], base, limit)]
+    specs = [f"+{ref}:{prefix}/{'head' if ref == 'HEAD' else ref.removeprefix('refs/')}" for ref in kept]
     fetch = ("fetch", "--quiet", "--no-write-fetch-head", "--no-tags", "--no-prune", "--no-recurse-submodules")
-    # The second try is for a HEAD that names an unborn branch.
-    for refs in (["HEAD:head", *wanted], wanted):
-        specs = [f"+{ref.replace(':', f':{prefix}/')}" for ref in refs]
-        if git.attempt(*fetch, str(folder), *specs, timeout=600).code == 0:
-            break
-    return clip(git.optional("log", "--reverse", "-50", "--format=%B", f"{base}..{prefix}/head", "--") or "")
+    if specs:
+        git.attempt(*fetch, str(folder), *specs, timeout=600)
+    if "HEAD" not in tips:
+        return ""  # It names an unborn branch.
+    return clip(borrowing.optional("log", "--reverse", "-50", "--format=%B", f"{base}..{tips['HEAD']}", "--") or "")
+
+
+def builds_on(folder: Path, repo: Repository, base: str) -> bool:
+    """Whether the agent's HEAD is `base` or comes after it."""
+    git = _borrowing(repo, folder).but("-c", "protocol.file.allow=always")
+    head = (git.optional("ls-remote", str(folder), "HEAD") or "").partition("\t")[0]
+    return bool(head) and git.optional("merge-base", "--is-ancestor", base, head) is not None
+
+
+def _borrowing(repo: Repository, folder: Path) -> Git:
+    """Return the repository's own git, able to read the agent's objects too."""
+    return repo.git.but(GIT_ALTERNATE_OBJECT_DIRECTORIES=_quoted(str(folder / "objects")))
+
+
+def _has_oversized(repo: Repository, git: Git, tips: Iterable[str], base: str, limit: float) -> bool:
+    asked = ("rev-list", "--objects", "--quiet", f"--filter=blob:limit={int(limit) + 1}", "--filter-print-omitted")
+    omitted = (git.optional(*asked, *tips, f"^{base}", "--") or "").split()
+    return any(repo.objects.size(id.removeprefix("~")) is None for id in omitted)

@@ -3,15 +3,16 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from swarm.core.errors import SwarmError
+from swarm.core.patterns import matcher
 from swarm.core.text import digest
 from swarm.git import changes
 from swarm.git.command import Git, GitError, join, settings, split
-from swarm.git.objects import FILE, SUBMODULE
+from swarm.git.objects import SUBMODULE
 from swarm.git.programs import Programs
 from swarm.git.repository import Repository
 
@@ -74,6 +75,7 @@ class Worktree:
         self.index = git_dir / "index"
         self._git = git
         self._seen: tuple[str, float] | None = None  # The tree that a snapshot found all files to match, and when.
+        self.ignored: Sequence[str] | None = None  # The ignored files and folders, if they are known.
 
     @property
     def git(self) -> Git:
@@ -81,25 +83,33 @@ class Worktree:
 
     def disturb(self) -> None:
         """Call this before anything else writes to the files."""
-        self._seen = None
+        self._seen = self.ignored = None
 
     def unlock(self) -> None:
         """Only this slot's jobs use its git dir, one at a time, so any lock there is one that a kill left."""
         for lock in self.git_dir.glob("*.lock"):
             lock.unlink()
 
-    def reset(self, commit: str, keep: Sequence[str] | None) -> list[Checkout]:
-        """Ignored files stay if `keep` is None, and otherwise only those that it matches."""
+    def reset(self, commit: str, keep: Sequence[str] | None, discard: tuple[str, ...] = ()) -> list[Checkout]:
+        """Ignored files stay if `keep` is None, and otherwise only those that it matches. `discard` outranks both."""
         self.unlock()
         top = Checkout(self.git, self.repo.common_dir, self.index, commit)
-        seen, self._seen = self._seen, None
+        seen = None if any(map(matcher(discard), self.ignored or ())) else self._seen
+        self.disturb()
         if keep is None and seen and time.monotonic() - seen[1] < TRUSTED_S and self._advance(seen[0], commit):
             return [top]
         self.git("reset", "--quiet", "--hard", commit)
-        found = [top, *(self._submodules(top, self.repo.root) if self.has(commit, ".gitmodules") else ())]
-        ignored = () if keep is None else ("-x", *(f"--exclude={pattern}" for pattern in keep))
+        found = [top]
+        for checkout in self._submodules(top, self.repo.root) if self.has(commit, ".gitmodules") else ():
+            if checkout.folder.is_symlink():
+                checkout.folder.unlink()
+            checkout.folder.mkdir(exist_ok=True)
+            checkout.git("read-tree", "--reset", "-u", checkout.commit)
+            found.append(checkout)
+        options = [] if keep is None else ["-x", *(f"--exclude={pattern}" for pattern in keep)]
+        options += (f"--exclude=!{pattern}" for pattern in discard)
         for checkout in found:
-            checkout.git("clean", "-ffdq", *ignored)
+            checkout.git("clean", "-ffdq", *options)
         return found
 
     def _advance(self, tree: str, commit: str) -> bool:
@@ -125,11 +135,13 @@ class Worktree:
         return self.repo.objects.size(f"{commit}:{path}") is not None
 
     def _submodules(self, parent: Checkout, theirs: Path) -> Iterator[Checkout]:
-        """Fills each submodule from the user's copy of it, which needs no network."""
-        for entry in split(parent.git("ls-files", "-z", "--stage")):
+        """Yield each submodule before those inside it. Its objects are the user's copy's, which needs no network."""
+        if not parent.folder.is_dir():
+            return
+        for entry in split(parent.git("ls-tree", "-rz", "--full-tree", parent.commit)):
             if not entry.startswith(SUBMODULE):
                 continue
-            commit, path = entry.split()[1], entry.partition("\t")[2]
+            commit, path = entry.split()[2], entry.partition("\t")[2]
             source = None
             if (theirs / path / ".git").exists():
                 asked = ("rev-parse", "--absolute-git-dir", f"{commit}^{{tree}}")
@@ -141,12 +153,8 @@ class Worktree:
                 )
             git_dir, folder = Path(source.splitlines()[0]), parent.folder / path
             index = self.git_dir / f"index-{digest(str(folder))[:16]}"
-            if folder.is_symlink():
-                folder.unlink()
-            folder.mkdir(exist_ok=True)
             programs = Programs.of(Git(theirs / path, self.repo.git.env))
             checkout = Checkout(_aimed(self._git, programs, git_dir, folder, index), git_dir, index, commit)
-            checkout.git("read-tree", "--reset", "-u", commit)
             yield checkout
             yield from self._submodules(checkout, theirs / path)
 
@@ -159,52 +167,14 @@ class Worktree:
         asked = ("restore", *options, f"--source={commit}", "--pathspec-from-file=-", "--pathspec-file-nul")
         self.git.but("--literal-pathspecs")(*asked, stdin=join(paths))
 
-    def differences(self) -> tuple[list[str], list[str]]:
-        """The tracked paths that differ from the index, and the untracked ones that are not ignored."""
-        entries = split(self.git("ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard"))
-        return [e[2:] for e in entries if e[0] != "?"], [e[2:] for e in entries if e[0] == "?"]
+    def checkouts(self, commit: str) -> list[Checkout]:
+        """Return the slot's checkout, and those of the submodules that `commit` and the slot both have."""
+        top = Checkout(self.git, self.repo.common_dir, self.index, commit)
+        if not self.has(commit, ".gitmodules"):
+            return [top]
+        return [top, *(each for each in self._submodules(top, self.repo.root) if each.index.exists())]
 
-    def forced(self, index: Path) -> list[str]:
-        """The ignored files that are in another index, and not in ours."""
-        asked = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-        theirs = split(self.git.but(GIT_INDEX_FILE=str(index)).attempt(*asked).out)
-        return sorted(set(theirs) - set(split(self.git(*asked)))) if theirs else []
-
-    def snapshot(self, forced: Sequence[str], left_out: Callable[[str, bool], bool]) -> str:
-        """Writes the tree. `left_out` is asked about each path that differs, and told whether it is tracked."""
-        self.unlock()
-        changed, new = self.differences()
-        # A nested repository is listed as one folder. git looks inside once the index has an entry there.
-        placeholders: list[str] = []
-        while nested := [f"{path}.swarm-placeholder" for path in new if path.endswith("/")]:
-            if set(nested) <= set(placeholders):
-                break
-            placeholders += nested
-            empty = self.repo.objects.make("blob", b"").id
-            self.git("update-index", "-z", "--index-info", stdin=join(f"{FILE} {empty}\t{path}" for path in nested))
-            changed, new = self.differences()
-        differing = {*changed, *new}
-        changed = [path for path in changed if not left_out(path, True)]
-        new = [path for path in (*new, *forced) if not left_out(path, False)]
-        # A submodule keeps its commit: one that was made in the slot would exist nowhere else.
-        gone = [path for path in changed if not self._is_file(path) and not self._is_submodule(path)]
-        if gone:
-            self.git("update-index", "-z", "--force-remove", "--stdin", stdin=join(gone))
-        if files := [path for path in (*changed, *new) if self._is_file(path)]:
-            self.git("update-index", "-z", "--add", "--replace", "--stdin", stdin=join(files))
-        tree = self.git.text("write-tree")
-        if not placeholders and differing <= {
-            *files,
-            *(path for path in gone if not os.path.lexists(self.folder / path)),
-        }:
-            self._seen = tree, time.monotonic()
-        return tree
-
-    def _is_file(self, path: str) -> bool:
-        full = self.folder / path
-        return Path(os.path.realpath(full.parent)) == full.parent and (full.is_symlink() or full.is_file())
-
-    def _is_submodule(self, path: str) -> bool:
-        if not (self.folder / path).is_dir():
-            return False
-        return self.git.but("--literal-pathspecs")("ls-files", "--stage", "--", path).startswith(SUBMODULE.encode())
+    def note_snapshot(self, tree: str | None, ignored: Sequence[str]) -> None:
+        """Remember what a snapshot found: the ignored files, and the tree that all others match, if there is one."""
+        self._seen = (tree, time.monotonic()) if tree else None
+        self.ignored = ignored

@@ -133,10 +133,11 @@ async def _make(claim: Claim, state: State) -> Result:
     # A simplifier works on the change as it is, so it has no conflict to resolve.
     base = task.work.base if task.work and claim.offer.role is Role.SIMPLIFIER else await run_sync(site.target.tip)
     merged = await run_sync(changes.merge, site.repo, base, task.work) if task.work else None
-    values = prompts.for_doer(state, task, site.config, merged.conflicts if merged else ())
+    conflicts, unmarked = (merged.conflicts, merged.unmarked) if merged else ((), ())
+    values = prompts.for_doer(state, task, site.config, conflicts, unmarked)
     ticket = Ticket(task=task.id, token=claim.lease.token)
     job = Job(commit=base, base=base, steps=(), log=claim.lease.log, ticket=ticket)
-    job = job.but(tree=merged.tree) if merged else job
+    job = job.but(tree=merged.tree, unmerged=unmarked) if merged else job
     assignment = Assignment(claim.slot, task, claim.offer.role, claim.offer.agent, values, claim.offer.allowance.cap)
     outcome, ran = await assignment.run(job, claim.stop)
     return Result(outcome, ran.snapshot, launched=ran.step != SETUP)

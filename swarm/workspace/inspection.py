@@ -3,11 +3,13 @@
 import os
 from dataclasses import replace
 
-from swarm.core import guards
+from swarm.core import conflicts, guards, links, omissions
 from swarm.core.diff import Edit
 from swarm.core.masking import Mask
 from swarm.core.task import Change, Spec
-from swarm.git import changes, leaks
+from swarm.git import changes, ignores, leaks, unmerged
+from swarm.git.objects import LINK
+from swarm.git.trees import entry_at
 from swarm.workspace.secrets import secrets_of
 from swarm.workspace.site import Site
 
@@ -20,11 +22,15 @@ class Inspector:
     def violations(self, change: Change, spec: Spec) -> tuple[str, ...]:
         edits = changes.edits(self._site.repo, change.base, change.commit)
         moved = {edit.old for edit in edits if not edit.new}
-        return self.judge([edit if edit.new in moved else self._open(edit) for edit in edits], change.base, spec)
+        found = self.judge([edit if edit.new in moved else self._open(edit) for edit in edits], change.base, spec)
+        if sides := unmerged.left_in(self._site.repo, change.commit):
+            return (conflicts.unresolved(conflicts.paths_of(sides)), *found)
+        return found
 
     def judge(self, edits: list[Edit], base: str, spec: Spec) -> tuple[str, ...]:
         """Apply the guards to these edits, once they have been searched for secrets."""
         site, mask = self._site, self.secrets.mask()
+        edits = self._follow_links(edits, base)
         searched = [self._search(edit, base, mask) for edit in edits] if mask.secrets else edits
         return guards.violations(searched, spec, site.config, site.fixed, site.repo.programs.scripts)
 
@@ -34,10 +40,38 @@ class Inspector:
         size = self._objects.size(edit.new) or 0
         if size > self._site.config.gate.max_file_mb * 1e6:
             return replace(edit, size=size)
-        markers = guards.marker_count(self._objects.need(edit.new).data)
+        content = self._objects.need(edit.new).data
+        markers = guards.marker_count(content)
         if markers and edit.old and (before := self._objects.read(edit.old)):
             markers -= guards.marker_count(before.data)
-        return replace(edit, size=size, markers=markers > 0)
+        return replace(edit, size=size, markers=markers > 0, omission=omissions.reason_in(content))
+
+    def _follow_links(self, edits: list[Edit], base: str) -> list[Edit]:
+        """Mark the links that may not land."""
+        if not any(edit.link for edit in edits):
+            return edits
+        edited = {edit.path: edit for edit in edits}
+
+        def target_of(path: str) -> str | None:
+            edit = edited.get(path)
+            if edit and not edit.link:
+                return None
+            blob = edit.new if edit else self._link_in(base, path)
+            return os.fsdecode(self._objects.need(blob).data) if blob else None
+
+        new = [edit.path for edit in edits if edit.link and not self._link_in(base, edit.path)]
+        blobs = {edit.path: edit.new for edit in edits if edit.new}
+        ignored = ignores.ignored_as_folders(self._site.repo, base, blobs, new) if new else set()
+        return [
+            replace(edit, leads_out=links.leads_out(edit.path, target_of), hides_folder=edit.path in ignored)
+            if edit.link
+            else edit
+            for edit in edits
+        ]
+
+    def _link_in(self, commit: str, path: str) -> str | None:
+        entry = entry_at(self._site.repo, commit, path)
+        return entry[1] if entry and entry[0] == LINK else None
 
     def _search(self, edit: Edit, base: str, mask: Mask) -> Edit:
         if not edit.new:

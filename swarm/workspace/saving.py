@@ -1,28 +1,57 @@
 """Saving the work in a doer's slot, from a record that is complete enough to do so after a crash."""
 
+import os
+import shutil
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
+from pydantic import Field
+
+from swarm.core import byproducts, omissions
+from swarm.core.config import DEPENDENCY_FOLDERS
+from swarm.core.conflicts import Side
 from swarm.core.holdout import NOTE
 from swarm.core.job import Snapshot, Ticket, work_ref
 from swarm.core.model import Model
 from swarm.core.patterns import matcher
 from swarm.core.task import Change
-from swarm.git import private
+from swarm.core.text import digest, listing, one_line, safe_name
+from swarm.git import adding, ignores, private, snapshots, status, unmerged
 from swarm.git.command import GitError
-from swarm.git.worktree import Worktree
+from swarm.git.snapshots import Taken
+from swarm.git.status import Staged
+from swarm.git.worktree import Checkout, Worktree
 from swarm.workspace import files
+from swarm.workspace.site import Site
+
+MOST_NAMED = 50  # Ignored files, for one task.
+_MOST_NAMED_IN_FOLDER = 5
+_MOST_SEARCHED = 5000  # Entries of one ignored folder.
+
+
+def _prefix(worktree: Worktree, checkout: Checkout) -> str:
+    return "" if checkout.folder == worktree.folder else f"{checkout.folder.relative_to(worktree.folder)}/"
 
 
 class Provisions(Model):
-    """What `copy` and `setup` left in the tree, which is no part of any change."""
+    """What `copy` and `setup` left in the tree and its submodules, which is no part of any change."""
 
     created: frozenset[str] = frozenset()
     folders: tuple[str, ...] = ()  # Dependency folders, with whatever the agent adds to them.
     edited: dict[str, str]  # Tracked files, by their stamp: if the agent edits one again, it is the agent's.
 
     @classmethod
-    def of(cls, worktree: Worktree, copied: list[str], keep: tuple[str, ...]) -> "Provisions":
-        edited, created = worktree.differences()
+    def of(cls, worktree: Worktree, commit: str, copied: list[str], keep: tuple[str, ...]) -> "Provisions":
+        edited: list[str] = []
+        created: list[str] = []
+        for checkout in worktree.checkouts(commit):
+            if checkout.folder.is_dir():
+                found, prefix = snapshots.look(checkout.git), _prefix(worktree, checkout)
+                edited += (prefix + path for path in found.changed)
+                created += (prefix + path for path in found.new)
         parents = {f"{parent}/" for path in created for parent in PurePosixPath(path).parents[:-1]}
         folders = {folder for folder in parents if matcher(keep)(folder)} | {p for p in created if p.endswith("/")}
         outermost = tuple(f for f in folders if f"{PurePosixPath(f).parent}/" not in folders)
@@ -46,25 +75,202 @@ class Unsaved(Model):
     base: str
     provisions: Provisions
     index: str  # The stamp of the agent's index, before it ran.
+    tree: str | None = None  # The saved work that it was given.
+    unmerged: tuple[Side, ...] = ()  # That work's conflicts which have no markers.
+    conflicted: dict[str, str] = Field(default_factory=dict)  # The stamp of each of their files, before it ran.
+    ignored: tuple[str, ...] = ()  # What ignore rules kept out of that work.
 
 
-def save(worktree: Worktree, git_dir: Path, unsaved: Unsaved) -> Snapshot:
-    repo, ticket, index = worktree.repo, unsaved.ticket, git_dir / "index"
-
-    def snapshot() -> str:
-        staged = files.stamp(index) != unsaved.index and index.is_file()
-        forced = worktree.forced(index) if staged else []
-        return worktree.snapshot(forced, lambda path, tracked: unsaved.provisions.cover(worktree.folder, path, tracked))
-
+def save(site: Site, worktree: Worktree, git_dir: Path, unsaved: Unsaved, began_ns: int) -> Snapshot:
+    """Save all that a run left. `began_ns` is when it began, by the clock of the slot's file system."""
     try:
-        tree = snapshot()
+        return _Saving(site, worktree, git_dir, unsaved, began_ns).save()
     except (GitError, PermissionError):
         files.open_up(worktree.folder)
-        tree = snapshot()
-    ref = f"{work_ref(ticket.task)}/{ticket.token}"
-    messages = private.keep_commits(git_dir, repo, unsaved.base, f"{ref}-commits")
-    if tree == repo.tree_of(unsaved.base):
-        return Snapshot(change=None, base=unsaved.base, messages=messages)
-    commit = repo.commit(tree, unsaved.base, f"Saved work of {ticket.task}")
-    repo.refs.set(ref, commit)
-    return Snapshot(change=Change(base=unsaved.base, commit=commit), messages=messages)
+        return _Saving(site, worktree, git_dir, unsaved, began_ns).save()
+
+
+class _Saving:
+    def __init__(self, site: Site, worktree: Worktree, git_dir: Path, unsaved: Unsaved, began_ns: int) -> None:
+        self._site, self._repo, self._worktree, self._folder = site, site.repo, worktree, worktree.folder
+        self._git_dir, self._unsaved, self._began_ns = git_dir, unsaved, began_ns
+        self._limit = site.config.gate.max_file_mb * 1e6
+        self._is_byproduct = matcher(private.byproducts_in(site.repo, unsaved.base))
+        self._staged = self._read_agents_index()
+        self._forced = set(self._staged.added if self._staged else ())
+        self._new_submodules = self._added_submodules()
+
+    def save(self) -> Snapshot:
+        repo, worktree, base, ticket = self._repo, self._worktree, self._unsaved.base, self._unsaved.ticket
+        removed = self._untracked_by_agent()
+        taken = snapshots.take(
+            worktree, self._left_out, self._forced, removed, self._limit, lambda: files.open_up(self._folder)
+        )
+        notes = dict((*self._notes_on_files(taken), *self._notes_on_submodules(taken)))
+        adding.add_contents(repo, worktree.git, notes)
+        tree = worktree.git.text("write-tree")
+        worktree.note_snapshot(tree if taken.exact and not notes else None, taken.ignored)
+
+        ref = f"{work_ref(ticket.task)}/{ticket.token}"
+        messages = private.keep_commits(self._git_dir, repo, base, f"{ref}-commits", self._limit)
+        ignored = self._newly_ignored(taken, tree, removed)
+        title = f"Saved work of {ticket.task}"
+        if conflicts := self._unresolved():
+            commit = unmerged.commit_with(repo, tree, base, title, conflicts)
+        elif tree != repo.tree_of(base):
+            commit = repo.commit(tree, base, title)
+        else:
+            return Snapshot(change=None, base=base, messages=messages, ignored=ignored)
+        repo.refs.set(ref, commit)
+        return Snapshot(change=Change(base=base, commit=commit), messages=messages, ignored=ignored)
+
+    def _left_out(self, path: str, tracked: bool) -> bool:
+        if self._unsaved.provisions.cover(self._folder, path, tracked):
+            return True
+        if tracked or path in self._forced:
+            return False
+        return self._is_byproduct(path) or path.startswith(self._new_submodules)
+
+    def _is_touched(self, path: str) -> bool:
+        return (self._folder / path).lstat().st_ctime_ns > self._began_ns
+
+    # What the agent told git.
+
+    def _read_agents_index(self) -> Staged | None:
+        """Return what the agent has staged. None if it has not used its index, or has wrecked it."""
+        index = self._git_dir / "index"
+        if files.stamp(index) == self._unsaved.index:
+            return None
+        return status.of_index(self._worktree.git, index, self._unsaved.tree or self._unsaved.base)
+
+    def _added_submodules(self) -> tuple[str, ...]:
+        """Return the folders that `git submodule add` or `git mv` has made submodules, each with a slash."""
+        if not self._staged or not self._staged.submodules:
+            return ()
+        listed = (files.read(self._folder / ".gitmodules", 1_000_000) or "").splitlines()
+        paths = {line.partition("=")[2].strip().strip('"') for line in listed if line.strip().startswith("path")}
+        return tuple(f"{path}/" for path in self._staged.submodules if path in paths)
+
+    def _untracked_by_agent(self) -> list[str]:
+        """Return the files that the agent took out of git and left on disk, as `git rm --cached` does."""
+        removed = self._staged.removed if self._staged else []
+        present = [path for path in removed if os.path.lexists(self._folder / path)]
+        base = self._unsaved.base
+        # A reset to an older commit also leaves files that the index lacks.
+        if not present or not private.builds_on(self._git_dir, self._repo, base):
+            return []
+        ignored = ignores.ignored_among(self._worktree.git, present) | set(filter(self._is_byproduct, present))
+        # `git reset` unstages the new files of saved work, and a file may be written again after `git rm`.
+        others = [path for path in present if path not in ignored and self._worktree.has(base, path)]
+        others = [path for path in others if not self._is_touched(path)]
+        # An index that has lost most of its files was emptied or deleted, which says nothing about any one of them.
+        if others and 2 * len(others) > self._worktree.git("ls-files", "-z").count(b"\0"):
+            others = []
+        return [*sorted(ignored), *others]
+
+    def _unresolved(self) -> list[Side]:
+        """Return the conflicts without markers whose files the agent has neither edited nor staged."""
+        left = {path for path, stamp in self._unsaved.conflicted.items() if files.stamp(self._folder / path) == stamp}
+        if self._staged:
+            left &= self._staged.unmerged
+        return [side for side in self._unsaved.unmerged if side.path in left]
+
+    # What a commit cannot hold.
+
+    def _notes_on_files(self, taken: Taken) -> Iterator[tuple[str, bytes]]:
+        for path in taken.oversized:
+            reason = f"Larger than gate.max_file_mb ({self._site.config.gate.max_file_mb:g} MB): {one_line(path)}."
+            yield path, omissions.note(f"{reason} The file was moved to {self._set_aside(path)}.")
+        if taken.refused:
+            reasons = (f"{one_line(path, 100)} ({why})" for path, why in taken.refused.items())
+            copies = "".join(f"{one_line(path)}: {self._set_aside(path)}\n" for path in taken.refused)
+            reason = f"These files cannot be committed: {'; '.join(islice(reasons, 5))}. Their copies are listed."
+            yield omissions.note_name(min(taken.refused)), omissions.note(reason, copies.encode(errors="replace"))
+        if unreadable := {path: why for path, why in taken.unreadable.items() if not self._left_out(path, False)}:
+            reasons = (f"{one_line(path, 100)} ({why})" for path, why in unreadable.items())
+            yield omissions.note_name(min(unreadable)), omissions.note(f"These cannot be read: {listing(reasons)}.")
+
+    def _notes_on_submodules(self, taken: Taken) -> Iterator[tuple[str, bytes]]:
+        for folder in self._new_submodules:
+            path = folder.removesuffix("/")
+            commit = self._staged.submodules[path] if self._staged else ""
+            reason = f"A change cannot add a submodule or move one, as this does with {one_line(path)} (to {commit})."
+            yield omissions.note_name(folder), omissions.note(reason)
+        for submodule in self._worktree.checkouts(self._unsaved.base)[1:]:
+            prefix = _prefix(self._worktree, submodule)
+            path = prefix.removesuffix("/")
+            # Removing a submodule is a change like any other, and `git submodule deinit` leaves an empty folder.
+            if (
+                path in taken.changed
+                or not snapshots.is_folder(self._folder, path)
+                or not any(submodule.folder.iterdir())
+            ):
+                continue
+
+            def left_out(inner: str, tracked: bool, prefix: str = prefix) -> bool:
+                return self._left_out(prefix + inner, tracked) or (not tracked and byproducts.is_built(inner))
+
+            paths, patch = snapshots.patch_of(submodule, left_out, within=self._folder.parent)
+            if not paths:
+                continue
+            reason = f"Edits inside the submodule {one_line(path)} cannot land, since it is another repository: "
+            reason += f"{listing(paths)}."
+            if len(patch) < self._limit / 2:
+                reason += " They are saved as a patch, which `git apply` reads from the note."
+            else:
+                kept = self._place_for(f"{path}.patch")
+                kept.write_bytes(patch)
+                reason, patch = f"{reason} They are saved as a patch in {kept}.", b""
+            yield omissions.note_name(prefix + digest(patch)), omissions.note(reason, patch)
+
+    def _place_for(self, path: str) -> Path:
+        """Return a place for a file that stays out of git: among the task's logs, which its next doer can read."""
+        ticket = self._unsaved.ticket
+        folder = self._site.home.logs / "tasks" / safe_name(ticket.task)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / f"{ticket.token}-omitted-{safe_name(path)}"
+
+    def _set_aside(self, path: str) -> str:
+        kept = self._place_for(path)
+        kept.unlink(missing_ok=True)
+        try:
+            os.link(self._folder / path, kept, follow_symlinks=False)
+        except OSError:
+            try:
+                shutil.copyfile(self._folder / path, kept, follow_symlinks=False)
+            except OSError as error:
+                return f"nowhere ({error.strerror})"
+        return str(kept)
+
+    # What ignore rules kept out.
+
+    def _newly_ignored(self, taken: Taken, tree: str, removed: Sequence[str]) -> tuple[str, ...]:
+        """Name what this run or an earlier one wrote and git ignores, apart from what is plainly built or installed."""
+        is_kept = matcher((*DEPENDENCY_FOLDERS, *self._site.config.gate.keep))
+
+        def matters(path: str) -> bool:
+            return not (self._left_out(path, False) or is_kept(path) or byproducts.is_built(path))
+
+        named = [*taken.copies, *(path for path in removed if not self._worktree.has(self._unsaved.base, path))]
+        named += (path for path in self._unsaved.ignored if not self._worktree.has(tree, path.removesuffix("/")))
+        for entry in filter(matters, taken.ignored):
+            written = (path for path in self._written_under(entry, matters) if not self._worktree.has(tree, path))
+            few = list(islice(written, _MOST_NAMED_IN_FOLDER + 1))
+            named += sorted(few) if len(few) <= _MOST_NAMED_IN_FOLDER else [entry]
+            if len(named) >= MOST_NAMED:
+                break
+        return tuple(dict.fromkeys(map(one_line, named)))[:MOST_NAMED]
+
+    def _written_under(self, entry: str, matters: Callable[[str], bool]) -> Iterator[str]:
+        """Yield the files that this run wrote, at a path or under it."""
+        left = deque([entry])
+        for _ in range(_MOST_SEARCHED):
+            if not left:
+                return
+            path = left.popleft()
+            with suppress(OSError):
+                if path.endswith("/"):
+                    inside = list(islice(os.scandir(self._folder / path), _MOST_SEARCHED))
+                    left += (path + each.name + ("/" if each.is_dir(follow_symlinks=False) else "") for each in inside)
+                elif self._is_touched(path) and matters(path):
+                    yield path

@@ -11,11 +11,15 @@ from typing import TypeVar
 import anyio
 from anyio.to_thread import run_sync
 
+from swarm.core.conflicts import paths_of
 from swarm.core.errors import SwarmError
+from swarm.core.guards import INSTRUCTIONS
 from swarm.core.job import SETUP, Exit, Job, JobResult, Snapshot, Step, Stop, Ticket, Watch
-from swarm.core.model import argv
-from swarm.git import private, worktree
+from swarm.core.model import Model, argv
+from swarm.core.patterns import exactly
+from swarm.git import private, snapshots, unmerged, worktree
 from swarm.git.command import GitError
+from swarm.git.instructions import instructions_in
 from swarm.git.worktree import Checkout, Worktree
 from swarm.process.supervised import supervise
 from swarm.workspace import files
@@ -32,6 +36,7 @@ T = TypeVar("T")
 OUTPUT_LIMIT = 1_000_000
 FIRST_GATE = 1000  # Gates are numbered after any worker, so that no two running jobs share ports.
 FIRST_SERVER = 1100
+_NO_EDITOR = {"GIT_EDITOR": "true", "GIT_SEQUENCE_EDITOR": "true"}  # Nobody is there to close one.
 STOPPED = JobResult.model_construct(step=SETUP, exit=Exit(stop=Stop.CANCELLED, code=-1))
 
 
@@ -125,12 +130,19 @@ class Slot:
                 f"the worktree {self.tree} was removed before the work on {unsaved.ticket.task} was saved",
                 f"Take what you need from {self.folder}, then delete that folder.",
             )
-        self.saved = save(self._worktree(), self._git_dir, unsaved)
+        self.saved = save(self.site, self._worktree(), self._git_dir, unsaved, self._unsaved.stat().st_mtime_ns)
         return unsaved.ticket, self.saved
 
     def tree_with(self, wanted: Callable[[str], bool]) -> str:
-        """The tree that the last job started from, with the wanted files as the job left them."""
-        self.trees.append(self._worktree().snapshot((), lambda path, tracked: not wanted(path)))
+        """Return the tree that the last job started from, with the wanted files as the job left them.
+
+        It is "" if one of those files cannot be committed.
+        """
+        slot, limit = self._worktree(), self.site.config.gate.max_file_mb * 1e6
+        taken = snapshots.take(slot, lambda path, tracked: not wanted(path), limit=limit)
+        if taken.refused or taken.oversized:
+            return ""
+        self.trees.append(slot.git.text("write-tree"))
         return self.trees[-1]
 
     def forget(self) -> None:
@@ -180,6 +192,7 @@ class Slot:
             "SWARM_BASE": job.base,
             "TMPDIR": str(self._tmp),
             "PWD": str(self.tree),
+            **(_NO_EDITOR if step.agent else {}),
             **step.env,
         }
         jail, cli = None, CliCopy(self.folder)
@@ -211,7 +224,7 @@ class Slot:
         if not self._link.is_dir() or not self.tree.is_dir() or self.tree.is_symlink():
             self._create()
         try:
-            checkouts = self._worktree().reset(job.commit, keep)
+            checkouts = self._worktree().reset(job.commit, keep, self._stale_instructions(job.commit))
         except (GitError, PermissionError):
             # All work is saved, so whatever the last job did to the slot, a new one mends it.
             self._create()
@@ -230,6 +243,17 @@ class Slot:
             if not self._worktree().has(job.commit, name):
                 files.copy_into(self.site.repo.root / name, self.tree, name)
 
+    def _stale_instructions(self, commit: str) -> tuple[str, ...]:
+        """Return patterns for the ignored files by which one task's doer could instruct the next."""
+        if self.use is not Use.DOER or self._worktree().ignored == []:
+            return ()
+        imported = (path for path in instructions_in(self.site.repo, commit).paths if path.isprintable())
+        return (
+            *INSTRUCTIONS,
+            *(f"**/{name}/**" for name in INSTRUCTIONS),
+            *(exactly(path) for path in sorted(imported) if snapshots.is_file(self.tree, path)),
+        )
+
     def _lend(self, checkout: Checkout, git_dir: Path, job: Job) -> None:
         refs = {f"refs/heads/{self.site.branch}": job.base, **self.site.tags} if checkout.folder == self.tree else {}
         refs |= self._withheld.refs
@@ -246,21 +270,31 @@ class Slot:
         tree, config = self._worktree(), self.site.config
         provisions = Provisions(edited={})
         if job.ticket and (config.workers.setup or self.site.copied):
-            provisions = Provisions.of(tree, self.site.copied, config.gate.keep)
+            provisions = Provisions.of(tree, job.commit, self.site.copied, config.gate.keep)
         if job.tree:
             tree.apply(job.tree)
             files.copy_into(tree.index, self._git_dir, "index")
         if job.from_base:
             tree.restore(job.base, job.from_base)
         self._withheld.remove(tree, self._git_dir / "index")
+        if job.unmerged:
+            unmerged.stage(tree.git.but(GIT_INDEX_FILE=str(self._git_dir / "index")), job.unmerged)
         provisions = provisions.but(edited=provisions.edited | dict.fromkeys(self._withheld.paths, ""))
         if config.workers.setup:
             files.renew(self.exchange)
         for name, text in job.inputs.items():
             (self.exchange / name).write_text(text, errors="replace")
         if job.ticket:
-            index = files.stamp(self._git_dir / "index")
-            unsaved = Unsaved(ticket=job.ticket, base=job.commit, provisions=provisions, index=index)
+            unsaved = Unsaved(
+                ticket=job.ticket,
+                base=job.commit,
+                provisions=provisions,
+                index=files.stamp(self._git_dir / "index"),
+                tree=job.tree,
+                unmerged=job.unmerged,
+                conflicted={path: files.stamp(self.tree / path) for path in paths_of(job.unmerged)},
+                ignored=job.ignored,
+            )
             # The standard library's JSON can hold file names that are not UTF-8.
             files.write_whole(self._unsaved, json.dumps(dict(unsaved), default=_plain))
 
@@ -269,5 +303,5 @@ async def _run(slot: Slot, job: Job, stop: anyio.Event) -> JobResult:
     return await slot.run(job, stop=stop)
 
 
-def _plain(value: Ticket | Provisions | frozenset[str]) -> object:
+def _plain(value: Model | frozenset[str]) -> object:
     return sorted(value) if isinstance(value, frozenset) else dict(value)

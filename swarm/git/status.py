@@ -1,0 +1,76 @@
+"""How the files of a worktree, or the entries of an agent's index, differ from what a job started with."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from swarm.git.command import Git, GitError, split
+from swarm.git.objects import SUBMODULE
+
+_UNREADABLE = re.compile(r"^warning: could not open directory '(.*)': (.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """A path's entry in the index, and the mode that its file has now."""
+
+    mode: str
+    id: str
+    mode_now: str
+
+
+@dataclass
+class Status:
+    changed: dict[str, Tracked] = field(default_factory=dict)  # Edited or deleted.
+    new: list[str] = field(default_factory=list)  # A nested repository is one entry, which ends in a slash.
+    ignored: list[str] = field(default_factory=list)  # So is a folder that a rule names.
+    unreadable: dict[str, str] = field(default_factory=dict)  # Folders, with the system's reason.
+    has_warnings: bool = False
+
+
+def of_files(git: Git) -> Status:
+    """Compare the files with the index, in one process. It starts no git in a submodule, whose config is the job's."""
+    asked = ("-z", "--porcelain=v2", "--untracked-files=all", "--ignored=matching", "--no-renames")
+    done = git.attempt("status", *asked, "--ignore-submodules=dirty")
+    if done.code:
+        raise GitError(f"git status failed in {git.cwd}: {done.err}")
+    status = Status(unreadable=dict(_UNREADABLE.findall(done.err)), has_warnings=bool(done.err))
+    for entry in split(done.out):
+        if entry.startswith("? "):
+            status.new.append(entry[2:])
+        elif entry.startswith("! "):
+            status.ignored.append(entry[2:])
+        elif entry.startswith("1 ") and entry[3] != ".":
+            _, _, _, _, mode, mode_now, _, id, path = entry.split(" ", 8)
+            status.changed[path] = Tracked(mode, id, mode_now)
+    return status
+
+
+@dataclass
+class Staged:
+    added: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    submodules: dict[str, str] = field(default_factory=dict)  # Added or moved, with the commit of each.
+    unmerged: set[str] = field(default_factory=set)
+
+
+def of_index(git: Git, index: Path, tree: str) -> Staged | None:
+    """Compare an agent's index with the tree that it started as. None if the agent has wrecked it."""
+    if not index.is_file():
+        return None
+    asked = ("diff-index", "-z", "--cached", "--no-renames", "--ignore-submodules=dirty", tree, "--")
+    done = git.but(GIT_INDEX_FILE=str(index)).attempt(*asked)
+    if done.code:
+        return None
+    staged, fields = Staged(), split(done.out)
+    for facts, path in zip(fields[::2], fields[1::2], strict=True):
+        _, mode, _, id, letter = facts.split()
+        if letter == "U":
+            staged.unmerged.add(path)
+        elif letter == "D":
+            staged.removed.append(path)
+        elif mode == SUBMODULE:
+            staged.submodules[path] = id
+        elif letter == "A":
+            staged.added.append(path)
+    return staged
