@@ -10,7 +10,7 @@ from pathlib import Path
 from swarm.core.errors import SwarmError
 from swarm.core.patterns import matcher
 from swarm.core.text import digest
-from swarm.git import changes
+from swarm.git import changes, crypt
 from swarm.git.command import Git, GitError, join, settings, split
 from swarm.git.objects import SUBMODULE
 from swarm.git.programs import Programs
@@ -61,7 +61,9 @@ def lend_out(repo: Repository, folder: Path, commit: str, tree: str) -> None:
     """An ordinary worktree at `commit`, whose files are those of `tree`."""
     with _ADMINISTRATION:
         repo.git("worktree", "add", "--quiet", "--detach", "--force", "--no-checkout", str(folder), commit)
-    repo.other_worktree(folder).git("read-tree", "--reset", "-u", tree)
+    lent = repo.other_worktree(folder)
+    crypt.share_keys(crypt.keys_home(repo), Path(lent.text("rev-parse", "--absolute-git-dir")))
+    lent.git("read-tree", "--reset", "-u", tree)
 
 
 def unregister(repo: Repository, folder: Path) -> None:
@@ -93,6 +95,7 @@ class Worktree:
     def reset(self, commit: str, keep: Sequence[str] | None, discard: tuple[str, ...] = ()) -> list[Checkout]:
         """Ignored files stay if `keep` is None, and otherwise only those that it matches. `discard` outranks both."""
         self.unlock()
+        crypt.share_keys(crypt.keys_home(self.repo), self.git_dir)
         top = Checkout(self.git, self.repo.common_dir, self.index, commit)
         seen = None if any(map(matcher(discard), self.ignored or ())) else self._seen
         self.disturb()
