@@ -23,14 +23,11 @@ def _named(project: Project, text: str, id: str | None, prefix: str) -> str:
         raise SwarmError("the text is empty", "Say what is to be done.")
     project.need_config()
     state = project.picture().state
+    if not id:
+        taken = (*state.tasks, *state.meta.loops, *project.landed())
+        return project.folder.fresh_id(f"{prefix} {project.secrets.mask()(text)}"[:40], taken)
     try:
-        return (
-            checked_id(id)
-            if id
-            else project.folder.fresh_id(
-                f"{prefix} {project.secrets.mask()(text)}"[:40], (*state.tasks, *state.meta.loops)
-            )
-        )
+        return checked_id(id)
     except ValueError as error:
         raise SwarmError(f"--id {error}") from None
 
@@ -38,9 +35,10 @@ def _named(project: Project, text: str, id: str | None, prefix: str) -> str:
 def plan(project: Project, idea: str, id: str | None, yes: bool) -> str:
     name = _named(project, idea, id, "plan")
     spec = Spec(id=name, title=f"Plan: {one_line(idea.lstrip('# '), 70)}", body=printable(idea), priority=0)
+    landed = project.landed()
 
     def add(state: State) -> None:
-        if name.casefold() in map(str.casefold, state.tasks):
+        if name.casefold() in (*map(str.casefold, state.tasks), *landed):
             raise SwarmError(f"there is already a task {name}", "Give another --id.")
         state.add(Task(spec=spec, origin=Origin(source=Source.PLAN, yes=yes)))
         state.say(name, "added", spec.title)
@@ -73,7 +71,7 @@ def batch(project: Project, text: str, patterns: tuple[str, ...], prefix: str | 
         raise SwarmError(
             f"--each {' '.join(patterns)} matches no tracked file", "Quote it; it follows .gitignore's rules."
         )
-    taken, added = set(map(str.casefold, project.picture().state.tasks)), []
+    taken, added = {*map(str.casefold, project.picture().state.tasks), *project.landed()}, []
     for file in files:
         plain = re.fullmatch(r"[a-z0-9_./]{1,60}", file)
         id = f"{prefix}-" + (file.replace("/", "-") if plain else f"{slug(file)}-{digest(file)[:6]}")

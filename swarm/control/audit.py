@@ -1,12 +1,12 @@
 """Checking the target's history against the ledger's receipts."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from swarm.control.project import Project
 from swarm.core.forge import pulls
-from swarm.core.state import Receipt, State
+from swarm.core.state import Member, Receipt, State
 from swarm.core.text import count
 from swarm.git.repository import Repository
 
@@ -40,21 +40,29 @@ def audit(project: Project) -> Audit:
     if integrates:
         on_target |= {commit for commit in members if repo.resolve(commit)}
     moves = [receipt for receipt in receipts if receipt.gated.commit in on_target]
+    rebased = _rebased(members, ours, on_target)
     problems = [
         f"{commit[:12]} has the trailer of {task}, but no gate receipt"
         for task, commit in ours
-        if task not in merged and (commit not in members or members[commit].task != task)
+        if task not in merged and commit not in rebased and (commit not in members or members[commit].task != task)
     ]
-    problems += [f"{task} landed {n} times" for task, n in Counter(task for task, _ in ours).items() if n > 1]
+    for task, times in Counter(task for task, _ in ours).items():
+        texts = 1 + len(state.tasks[task].earlier_commits) if task in state.tasks else 1
+        if times > texts:
+            problems.append(f"{task} landed {times} times")
     problems += [problem for receipt in moves for problem in _faults(repo, receipt)]
     problems += [problem for receipt in merged.values() for problem in _unjudged(receipt)]
     problems += _unbacked(state, {*members, *(str(state.tasks[id].commit) for id in merged)}, on_target)
+    copied = set(rebased.values())
     notes = [
         f"{member.task} landed as {member.commit[:12]}, which someone has since taken off {target.branch}"
         for receipt in state.receipts.values()
         for member in receipt.members
         if receipt.branch == target.branch and member.commit not in on_target and not integrates
+        if member.commit not in copied
     ]
+    if rebased:
+        notes.append(f"someone has rewritten {count(len(rebased), 'landed commit')} since the gate, as a rebase does")
     if merged:
         notes.append(f"people merged {count(len(merged), 'change')}, each of which had passed the gate on its own")
     if not integrates and (earlier := len(trailers) - len(ours)):
@@ -62,6 +70,15 @@ def audit(project: Project) -> Audit:
     landed = [member for receipt in moves for member in receipt.members]
     reviewed = sum(member.verdict is not None for member in landed)
     return Audit(not problems, target.branch, len(moves), len(landed), reviewed, problems, notes)
+
+
+def _rebased(members: Mapping[str, Member], trailers: list[tuple[str, str]], on_target: set[str]) -> dict[str, str]:
+    """Return, for each commit that has taken the place of a landed one, that landed commit."""
+    gone: dict[str, list[str]] = defaultdict(list)
+    for commit, member in members.items():
+        if commit not in on_target:
+            gone[member.task].append(commit)
+    return {commit: gone[task].pop() for task, commit in trailers if commit not in members and gone[task]}
 
 
 def _faults(repo: Repository, receipt: Receipt) -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from swarm.core import backlog
 from swarm.core.config import CONFIG_FILE, Config, LimitsConfig, RepoConfig
 from swarm.core.errors import SwarmError
 from swarm.core.forge import pulls
@@ -101,13 +102,16 @@ class Project:
     def _intake(self) -> Intake:
         return intake_for(self.folder, self.target)
 
-    def _look(self, state: State) -> News:
-        # A broken config may hide where the tasks are.
-        return self._intake.glance(state) if self.config or not (self.repo.root / CONFIG_FILE).exists() else News()
+    def _look(self, state: State, starting: bool = False) -> News:
+        if not self.config and (self.repo.root / CONFIG_FILE).exists():
+            return News()  # A broken config may hide where the tasks are.
+        intake = intake_for(self.folder, self.target, starting=True) if starting else self._intake
+        return intake.glance(state)
 
     def picture(self, strict: bool = False) -> Picture:
+        """With `strict`, it is what a daemon would see if it started now, and a faulty task file raises."""
         state = self.ledger.read().fork()
-        news = self._look(state)
+        news = self._look(state, starting=strict)
         if strict:
             news.refuse_problems()
         news.apply(state, self.config)
@@ -116,7 +120,7 @@ class Project:
             warnings.append(f"no file for {listing(news.gone)} any more; to end a task, run `swarm task cancel ID`")
         if news.unsent and self.repo.remote:
             warnings.append(f"{self.repo.remote.name} does not have your {listing(news.unsent)} yet: `swarm task push`")
-        return Picture(state, (*warnings, *filter(None, [self.ledger.outdated])))
+        return Picture(state, (*warnings, *filter(None, [news.unread, self.ledger.outdated])))
 
     def decide(self, decision: Callable[[State], None]) -> list[str]:
         """Returns what happened, in a line for each event."""
@@ -134,20 +138,32 @@ class Project:
 
         return self.ledger.update(apply)
 
+    def landed(self) -> dict[str, str]:
+        """Return the commit of each task on the target, by id without letter case. A fresh clone's ledger has none."""
+        tip = self.repo.tip(self.target.branch)
+        return {id.casefold(): commit for id, commit in self.target.landed(tip)} if tip else {}
+
     def add(self, spec: Spec, work: Callable[[str], Change] | None = None) -> tuple[str, Path]:
         """An empty id is made from the title. `work` gives, for the id, saved work to start from."""
         if self.config_problem and (self.repo.root / CONFIG_FILE).exists():
             raise self.config_problem
-        state = self.picture().state
-        if spec.id.casefold() in map(str.casefold, state.tasks):
+        state, landed = self.picture().state, self.landed()
+        taken = {*map(str.casefold, state.tasks), *landed}
+        if spec.id.casefold() in taken:
             raise SwarmError(f"there is already a task {spec.id}", "Choose another id.")
-        needs = tuple(state.find(id).id for id in spec.depends_on)
-        id = spec.id or self.folder.fresh_id(self.secrets.mask()(spec.title), state.tasks)
+        unrecorded = landed.keys() - map(str.casefold, state.tasks)
+        needs = tuple(id if id.casefold() in unrecorded else state.find(id).id for id in spec.depends_on)
+        id = spec.id or self.folder.fresh_id(self.secrets.mask()(spec.title), taken)
         spec = spec.but(id=id, depends_on=needs)
         if work:
             # The ledger first, so that no daemon can start the task without its work.
             task = Task(spec=parse_task(render_task(spec).encode(), id, id).but(file=None), work=work(id))
-            self.ledger.update(lambda state: state.add(task))
+
+            def add(state: State) -> None:
+                state.add(task)
+                backlog.add_landed_dependencies(state, [task.spec], landed)
+
+            self.decide(add)
         file = self.folder.add(spec)
         self.share()
         return id, file

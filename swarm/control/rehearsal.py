@@ -29,7 +29,8 @@ def rehearse(repo: Repository, options: Options) -> Iterator[str]:
     preflight.check_connections(site)
     state, config = project.picture(strict=True).state, site.config
     scope = options.scope(state)
-    specs = {id: task.spec for id, task in state.tasks.items() if not task.finished and id in scope}
+    wanted = (task for task in state.tasks.values() if not task.finished and not task.spec.draft)
+    specs = {task.id: task.spec for task in wanted if task.id in scope}
     rank = {id: place for place, id in enumerate(graph.ranking(specs))}
     waves = [sorted(wave, key=rank.__getitem__) for wave in graph.waves(specs)]
     order = [(number, state.tasks[id]) for number, wave in enumerate(waves, 1) for id in wave][: scope.most]

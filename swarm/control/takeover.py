@@ -14,7 +14,7 @@ from swarm.core.state import Lease
 from swarm.core.task import Change, Hold, Task
 from swarm.core.text import safe_name, shell_text
 from swarm.daemon.presence import exclusive, seat
-from swarm.git import changes, worktree
+from swarm.git import changes, dropped, worktree
 from swarm.runtimes.registry import runtime
 from swarm.workers.agent import template
 from swarm.workers.recovery import recover
@@ -25,6 +25,7 @@ from swarm.workspace.moving import CHECKOUT, reconnect_takeovers
 from swarm.workspace.site import Site
 
 PATIENCE = 900
+START = "start"  # A file beside the worktree, with the commit at which that began.
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def _lay_out(project: Project, site: Site, task: Task, tree: Path, context: Path
     if not tree.exists():
         site.home.create()
         tree.parent.mkdir(parents=True, exist_ok=True)
+        files.write_whole(tree.with_name(START), tip)
         worktree.lend_out(repo, tree, tip, merged.tree if merged else tip)
         for name in site.copied:
             if not (tree / name).exists():
@@ -99,18 +101,17 @@ def hand_back(project: Project, id: str, summary: str) -> list[str]:
         raise SwarmError(f"{task.id} was not taken over in this clone", f"Run `swarm takeover {task.id}` first.")
     theirs, repo = site.repo.other_worktree(tree), site.repo
     head, edited = theirs.text("rev-parse", "HEAD"), theirs.edited(every_file=True)
-    # They may have committed, and rebased on the target.
-    base = repo.text("merge-base", head, site.target.tip())
     loose = changes.uncommitted(theirs, sorted(path for path in edited if path not in site.copied))
-    result = repo.tree_of(loose.commit if loose else head)
-    if result == repo.tree_of(base):
+    start = tree.with_name(START).read_text() if tree.with_name(START).exists() else None
+    own = dropped.own_work(site.target, theirs, start, repo.tree_of(loose.commit if loose else head))
+    if own.tree == repo.tree_of(own.base):
         fix = f"`swarm task retry {task.id}` gives it back to an agent, and `swarm task close {task.id}` ends it."
         raise SwarmError(f"{tree} has no change", fix)
-    change = Change(base=base, commit=repo.commit(result, base, f"Saved work of {task.id}"))
+    change = Change(base=own.base, commit=repo.commit(own.tree, own.base, f"Saved work of {task.id}"))
     if faults := Inspector(site).violations(change, task.spec):
         raise SwarmError("\n".join(faults), f"Mend that in {tree}, and hand it back again.")
     repo.refs.set(f"{work_ref(task.id)}/{task.token + 1}", change.commit)
-    summary = summary or repo.text("log", "--reverse", "--format=%B", f"{base}..{head}", "--")
+    summary = summary or own.messages
     said = project.decide(
         partial(decisions.hand_back, id=id, change=change, summary=summary, config=site.config, now=time.time())
     )

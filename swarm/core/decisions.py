@@ -8,11 +8,14 @@ from swarm.core.state import State
 from swarm.core.task import Change, Hold, Role, Run, Source, Spec, Stage, Task, Verdict
 from swarm.core.text import clip, listing
 
-_FOR_A_DECISION = (Hold.QUESTION, Hold.APPROVAL, Hold.PROPOSAL, Hold.TAKEOVER, Hold.EDITED, Hold.MERGE)
+_FOR_A_DECISION = (Hold.QUESTION, Hold.APPROVAL, Hold.PROPOSAL, Hold.TAKEOVER, Hold.EDITED, Hold.MERGE, Hold.REWRITTEN)
 
 
 def _open(state: State, id: str) -> Task:
     task = state.find(id)
+    if task.hold is Hold.REWRITTEN:
+        fix = f"`swarm task retry {task.id}` has the new text done, and `swarm task close {task.id}` leaves it at that."
+        raise SwarmError(f"{task.id} is held: {task.reason}", fix)
     if task.stage is Stage.DONE or state.is_landing(task.id):
         raise SwarmError(f"{task.id} {'is done' if task.finished else 'is landing right now'}, so it is too late")
     return task
@@ -32,6 +35,9 @@ def cancel(state: State, id: str) -> None:
         if loop.latest and not state.tasks[loop.latest].finished and not state.is_landing(loop.latest):
             cancel(state, loop.latest)
         return
+    if state.find(id).hold is Hold.REWRITTEN:
+        close(state, id)  # What has landed stays done.
+        return
     task = _open(state, id)
     leases.revoke(state, task.id)
     state.put(task.but(stage=Stage.CANCELLED, hold=None, reason="", not_before=0, accepted=False))
@@ -39,9 +45,11 @@ def cancel(state: State, id: str) -> None:
 
 
 def close(state: State, id: str) -> None:
-    task = _open(state, id)
+    task = state.find(id)
+    if task.hold is not Hold.REWRITTEN:
+        task = _open(state, id)
     leases.revoke(state, task.id)
-    state.put(finish(task.but(accepted=False), None))
+    state.put(finish(task.but(accepted=False, done_text=None), task.commit))
     state.say(task.id, "closed by a person")
 
 
@@ -53,9 +61,28 @@ def _told(task: Task, note: str) -> Task:
     return task.but(stage=Stage.DO, feedback=(*task.feedback, clip(note))[-MOST_FEEDBACK:])
 
 
+def _reopened(done: Task) -> Task:
+    """Return a done task as it starts on a new text: with its history, and with none of its old work or verdicts."""
+    return Task(
+        spec=done.spec,
+        token=done.token,
+        runs=done.runs,
+        assumed_usd=done.assumed_usd,
+        versions=done.versions,
+        aliases=done.aliases,
+        earlier_commits=(*done.earlier_commits, *filter(None, [done.commit])),
+    )
+
+
 def retry(state: State, id: str, note: str = "", work: Change | None = None) -> None:
+    rewritten = state.find(id).hold is Hold.REWRITTEN
+    if rewritten:
+        state.add(_reopened(state.find(id)))
     task = _open(state, id)
-    if not task.hold and task.stage is not Stage.CANCELLED and not task.not_before and not (note or work):
+    if task.spec.cancelled:
+        raise SwarmError(f"{task.spec.file} says that {task.id} is cancelled", "Take that out of its front matter.")
+    stopped = rewritten or task.hold or task.stage is Stage.CANCELLED or task.not_before
+    if not stopped and not (note or work):
         raise SwarmError(f"{task.id} has no failure to retry", f"`swarm task show {task.id}` says where it stands.")
     if task.lacks_text:
         raise SwarmError(f"nobody has vouched for the text of {task.id}", "Read its issue, and label it again.")

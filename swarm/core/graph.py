@@ -1,8 +1,8 @@
 """The graph of dependencies between tasks."""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from swarm.core.task import Spec
@@ -74,6 +74,23 @@ def faults(specs: Mapping[str, Spec]) -> dict[str, str]:
             cycle = error.args[1][::-1]
             found |= dict.fromkeys(cycle, f"these tasks depend on each other: {' -> '.join(cycle)}")
             stuck -= set(cycle)
+    return found
+
+
+def orphans(specs: Mapping[str, Spec], missing: Collection[str], kept: Collection[str]) -> dict[str, str]:
+    """Return each task that cannot do without the `missing` ones, with the dependency that it lacks.
+
+    It goes missing in turn, unless it is one of `kept`.
+    """
+    dependants = _dependants(specs)
+    found: dict[str, str] = {}
+    todo = deque(sorted(missing))
+    while todo:
+        needed = todo.popleft()
+        for id in dependants.pop(needed, ()):
+            found.setdefault(id, needed)
+            if id not in kept:
+                todo.append(id)
     return found
 
 

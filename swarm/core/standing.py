@@ -9,6 +9,8 @@ from swarm.core.state import State
 from swarm.core.task import Hold, Stage, Task
 from swarm.core.text import listing, span
 
+DRAFT = "its file says that it is a draft"
+
 
 class Status(StrEnum):
     WAITING = "waiting"
@@ -30,7 +32,7 @@ class Standing(NamedTuple):
 
 def standing(state: State, task: Task, limits: LimitsConfig, now: float) -> Standing:
     """Holds that follow from a budget or a dependency are not stored, so they lift as soon as their cause does."""
-    if task.finished:
+    if task.finished and task.hold is not Hold.REWRITTEN:
         return Standing(Status.DONE if task.stage is Stage.DONE else Status.CANCELLED, task.reason)
     if task.hold:
         return Standing(Status.HELD, task.reason, task.hold)
@@ -44,7 +46,9 @@ def standing(state: State, task: Task, limits: LimitsConfig, now: float) -> Stan
         return Standing(Status.REVIEWING, task.reason)
     if task.id in state.locks:
         return Standing(Status.WORKING)
-    needed = [state.tasks[id] for id in task.prerequisites if state.tasks[id].stage is not Stage.DONE]
+    if task.spec.draft:
+        return Standing(Status.WAITING, DRAFT)
+    needed = [state.tasks[id] for id in task.prerequisites if not state.tasks[id].is_done]
     if cancelled := [each.id for each in needed if each.stage is Stage.CANCELLED]:
         return Standing(Status.HELD, f"it depends on {listing(cancelled)}, which was cancelled", Hold.DEPENDENCY)
     if needed:

@@ -106,7 +106,7 @@ class Daemon:
         preflight.check_connections(site)
         preflight.check_signing(site)
         self._housekeeper = Housekeeper(site, self._live_ledger, self._tell)
-        self._intake = intake_for(TaskFolder(self._repo.root, self.config.repo.tasks), site.target)
+        self._intake = intake_for(TaskFolder(self._repo.root, self.config.repo.tasks), site.target, starting=True)
         workers, rules = self.config.workers, roster.rules(self.config, site.branch)
         self._registration = Registration(
             owner=self._owner,

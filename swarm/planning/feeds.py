@@ -60,10 +60,11 @@ class Delivery:
     def take_in(self, state: State, landed: dict[str, str]) -> None:
         """The tasks live in the ledger alone, which never forgets an id."""
         known = {*map(str.casefold, state.tasks), *landed}
-        new = backlog.compare(state, (spec for spec in self.specs if spec.id.casefold() not in known))
+        new = backlog.compare(state, (spec for spec in self.specs if spec.id.casefold() not in known), landed)
         for spec in new.fresh:
             state.add(Task(spec=spec, origin=Origin(source=Source.INTAKE)))
             state.say(spec.id, "added", spec.title)
+        backlog.add_landed_dependencies(state, new.fresh, landed)
         for problem in (*self.problems, *new.faults.values())[:10]:
             state.say(None, "warning", f"{self.name}: {problem}")
 

@@ -1,14 +1,22 @@
 """Keeping the ledger in step with the task files, and with the trailers on the target."""
 
+import os
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from swarm.core import backlog
+from swarm.core import backlog, identity
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
+from swarm.core.forge import pulls
+from swarm.core.identity import Identified
 from swarm.core.state import State
-from swarm.core.task import Spec
+from swarm.core.task import Spec, Task
+from swarm.core.text import listing
+from swarm.git.checkout import Checkout
 from swarm.git.target import Target
+from swarm.planning.landings import Landings
 from swarm.project.task_folder import Scan, TaskFolder
 
 
@@ -21,15 +29,25 @@ class News:
     stamp: str | None = None
     versions: dict[str, list[str]] = field(default_factory=dict)  # On a shared remote: those that were new, by id.
     unsent: tuple[str, ...] = ()  # Likewise: the tasks that only this checkout has in that form.
+    recalled: tuple[Task, ...] = ()  # Landed tasks that the ledger lacks, with which a fresh spec is to be compared.
+    rebased: dict[str, str] = field(default_factory=dict)  # The commit that now stands for each landed one.
+    unread: str = ""  # A warning about files that differ only on the branch that the user is looking at.
+    checkout: str | None = None  # Where the daemon was started.
 
     def apply(self, state: State, config: Config | None) -> None:
         known = ((id, found) for id, found in self.versions.items() if id in state.tasks)
         taken = {id for id, found in known if set(found) <= set(state.tasks[id].versions)}  # By another, meanwhile.
+        for task in self.recalled:
+            if task.id not in state.tasks:
+                state.add(task)
+        backlog.follow_rebase(state, self.rebased)
         backlog.take_in(state, [spec for spec in self.fresh if spec.id not in taken], self.landed, config, time.time())
         backlog.remember(state, self.versions)
         backlog.recognise(state, self.landed)
         if self.stamp:
             state.meta = state.meta.but(files=self.stamp)
+        if self.checkout:
+            state.meta = state.meta.but(checkout=self.checkout)
 
     def refuse_problems(self) -> None:
         if self.problems:
@@ -40,11 +58,22 @@ class News:
             )
 
 
+@dataclass(frozen=True)
+class SetAside:
+    """The task files that do not count for now."""
+
+    files: frozenset[str | None] = frozenset()
+    visiting: str | None = None  # The branch or commit that the user is only looking at.
+
+
 class Intake:
-    def __init__(self, folder: TaskFolder, target: Target) -> None:
+    def __init__(self, folder: TaskFolder, target: Target, starting: bool = False) -> None:
+        """`starting` is for a daemon: the task files of the branch that is checked out now count from here on."""
         self._folder, self._target = folder, target
-        self._tip: str | None = None
-        self._landed: dict[str, str] = {}
+        self._name = Path(os.path.relpath(folder.path, target.repo.root)).as_posix()
+        self._landings = Landings(target, self._name)
+        self._checkout = Checkout(target.repo, self._name)
+        self._home = self._checkout.head() if starting else None
         self._compared: tuple[Scan, int] | None = None
 
     def glance(self, state: State) -> News:
@@ -59,29 +88,74 @@ class Intake:
 
     def look(self, state: State) -> News | None:
         """None if nothing has changed since the last look."""
-        scan, foreign = self._folder.scan(), self._read_trailers(state)
+        scan, foreign = self._folder.scan(), self._landings.read(state)
         if self._compared and scan is self._compared[0] and state.meta.revision == self._compared[1] and not foreign:
             return None
-        intake = backlog.compare(state, scan.specs)
-        files = {spec.file for spec in scan.specs} | scan.problems.keys() | {None}
-        gone = tuple(task.id for task in state.tasks.values() if not task.finished and task.spec.file not in files)
-        problems = (*map(str, scan.problems.values()), *intake.problems)
-        stamp = self._folder.scanned_stamp()
+        found, landed = self._identify(state, scan), self._landings.by_id
+        faulty = {file: str(error) for file, error in scan.problems.items()} | found.copies
+        intake = backlog.compare(state, found.specs, landed)
+        present = {spec.id.casefold() for spec in found.specs}
+        lost = (task for task in state.tasks.values() if not task.finished and task.id.casefold() not in present)
+        gone = tuple(task.id for task in lost if task.spec.file and task.spec.file not in faulty)
+
+        aside, unread = SetAside(), ""
+        if intake.fresh or intake.faults or faulty or gone:
+            aside = self._set_aside(state, scan, found.specs, self._home or state.meta.checkout)
+        if aside.visiting:
+            gone = ()
+            differing = sorted(str(spec.file) for spec in intake.fresh if spec.file in aside.files)
+            if differing:
+                unread = f"{listing(differing)}: not read from {aside.visiting} unless you start `swarm up` there"
+        if aside.files:
+            intake = backlog.compare(state, (spec for spec in found.specs if spec.file not in aside.files), landed)
+        problems = (*(why for file, why in faulty.items() if file not in aside.files), *intake.problems)
+
         # Look again while there is anything to take in, since a task that is landing refuses an edit.
-        self._compared = None if intake.fresh or not (stamp or problems) else (scan, state.meta.revision)
-        return News(intake.fresh, self._landed, problems, gone, None if intake.fresh or problems or gone else stamp)
+        pending = intake.fresh or aside != SetAside()
+        stamp = self._folder.scanned_stamp()
+        self._compared = None if pending or not (stamp or problems) else (scan, state.meta.revision)
+        news = replace(self._news(state, intake.fresh, problems), gone=gone, unread=unread, checkout=self._home)
+        return news if pending or problems or gone else replace(news, stamp=stamp)
 
-    def _read_trailers(self, state: State) -> bool:
-        """Whether someone else has moved the target. The queue's own moves are in the ledger already."""
-        tip = self._target.repo.tip(self._target.branch)
-        foreign = tip != self._tip and not state.queue.intent and not self._is_ours(state, tip)
-        if foreign and tip:
-            since = self._tip if self._tip and self._target.repo.contains(tip, self._tip) else None
-            found = {id.casefold(): commit for id, commit in self._target.landed(tip, since)}
-            self._tip, self._landed = tip, (self._landed if since else {}) | found
-        return foreign
+    def _identify(self, state: State, scan: Scan) -> Identified:
+        """In a fresh clone, a file may also be that of a task which only the target knows of."""
+        tasks, landed = dict(state.tasks), self._landings.by_id
+        known = {*landed, *(identity.name_of(task.spec) for task in tasks.values())}
+        if any(spec.file in scan.without_id and spec.id.casefold() not in known for spec in scan.specs):
+            tasks |= {task.id: task for task in self._landings.unrecorded(state)}
+        return identity.identify(tasks, scan.specs, scan.without_id, scan.problems, landed)
 
-    def _is_ours(self, state: State, tip: str | None) -> bool:
-        while self._tip and tip and tip in state.receipts and tip != self._tip:
-            tip = state.receipts[tip].base
-        return tip == self._tip
+    def _news(self, state: State, fresh: tuple[Spec, ...], problems: tuple[str, ...]) -> News:
+        renamed = {spec.id: spec for spec in fresh if spec.alias and spec.id not in state.tasks}
+        unrecorded = self._landings.unrecorded(state) if renamed else []
+        # Under another file name, it is taken for the landed task only if it also has that task's text.
+        recalled = tuple(
+            task
+            for task in unrecorded
+            if task.id in renamed and identity.stem_of(task.spec) != identity.stem_of(renamed[task.id])
+        )
+        return News(fresh, self._landings.by_id, problems, recalled=recalled, rebased=self._landings.rebased)
+
+    def _set_aside(self, state: State, scan: Scan, specs: Sequence[Spec], home: str | None) -> SetAside:
+        """Find the files that are as they are only because of the branch that is checked out.
+
+        An uncommitted file always counts. A committed one counts on the target and on `home`, where swarm was started,
+        unless the other of the two has a newer version of it.
+        """
+        checkout = self._checkout
+        checkout.wait_for_git()
+        head = checkout.head()
+        trusted = {self._target.branch, pulls.protected_of(self._target.branch), home or head}
+        visiting = None if head in trusted else head
+        files: set[str | None] = set()
+        if visiting:
+            files.update(checkout.committed())
+        elif outdated := {file for other in trusted - {head} for file in checkout.behind(other)}:
+            new = {spec.file for spec in specs if spec.id not in state.tasks}
+            files.update((outdated & checkout.committed()) - new)
+        # A file that has changed since the scan may have been read from another branch than `head`.
+        if (again := self._folder.scan()) is not scan:
+            now = {spec.file: spec for spec in again.specs}
+            files.update(spec.file for spec in scan.specs if now.get(spec.file) != spec)
+            files.update(scan.problems.keys() - again.problems.keys())
+        return SetAside(frozenset(files), visiting)

@@ -14,8 +14,9 @@ from swarm.core.errors import SwarmError
 from swarm.core.proposals import is_bare
 from swarm.core.text import printable
 from swarm.project.config_file import load_config
+from swarm.project.task_file import LARGEST, render_task
 from swarm.project.task_folder import TaskFolder
-from swarm.project.text_file import create
+from swarm.project.text_file import create, decode, read_bytes
 from swarm.project.toolchains import Toolchain, detect
 
 # The other runtimes are named after their executable.
@@ -89,7 +90,24 @@ def _in_use(root: Path, name: str, tracked: Sequence[str]) -> bool:
         (file.rpartition("/")[2] for file in tracked if file == name or file.startswith(f"{name}/")),
         (file for _, _, found in os.walk(path) for file in found),
     )
-    return any(not file.startswith(".") and ".md" not in file.lower()[-4:] for file in files)
+    if any(not file.startswith(".") and ".md" not in file.lower()[-4:] for file in files):
+        return True
+    return not _is_swarms(root, name)
+
+
+def _is_swarms(root: Path, name: str) -> bool:
+    """Whether swarm made this folder, or wrote every task in it. Other Markdown may be notes, which must not be run."""
+    if _text_of(root / name / "README.md") == _README:
+        return True
+    scan = TaskFolder(root, name).scan()
+    return not scan.problems and all(_text_of(root / str(spec.file)) == render_task(spec) for spec in scan.specs)
+
+
+def _text_of(path: Path) -> str | None:
+    try:
+        return decode(read_bytes(path, LARGEST), path.name, LARGEST)
+    except (OSError, SwarmError):
+        return None
 
 
 def _notes(
@@ -110,7 +128,7 @@ def _notes(
     else:
         notes.append(f"Found no agent CLI on PATH. Install {' or '.join(clis)}, or set [roles] in {CONFIG_FILE}.")
     if folder != "tasks":
-        notes.append(f"tasks/ is in use, so tasks go in {folder}/.")
+        notes.append(f"tasks/ is in use, so tasks go in {folder}/. Move there any file that swarm should do.")
     scan = TaskFolder(root, folder).scan()
     if found := len(scan.specs) + len(scan.problems):
         notes.append(f"The Markdown in {folder}/ counts as tasks ({found} now). If it is not, change repo.tasks.")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from swarm.control.glance import Lookout
 from swarm.control.project import Project
 from swarm.control.status import overview
+from swarm.core.standing import DRAFT
 from swarm.daemon import background
 from swarm.daemon.daemon import Daemon
 from swarm.daemon.options import Options
@@ -34,7 +35,8 @@ def attend(repo: Repository, options: Options, advise: bool = True, about: str =
             say(reports.next_step(final) or reports.way_to_see(final.target, daemon.config.remote))
     if daemon.signal:
         return 128 + daemon.signal
-    return 1 if daemon.problems or any(task.id in daemon.scope for task in final.unfinished) else 0
+    left = [task for task in final.unfinished if task.id in daemon.scope and task.reason != DRAFT]
+    return 1 if daemon.problems or left else 0
 
 
 def detach(repo: Repository, arguments: Sequence[str]) -> int:

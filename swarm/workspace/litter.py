@@ -1,6 +1,7 @@
 """What can be removed with no loss of work."""
 
 import os
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -21,8 +22,10 @@ def landed_work(target: Target, state: State, before: float) -> dict[str, list[s
         return bool(task.commit) and all(run.started < before for run in task.runs) and work_ref(task.id) in refs
 
     due = [task for task in state.tasks.values() if is_due(task)]
-    on_target = {commit for _, commit in target.landed(target.tip())} if due else set()
-    return {task.id: refs[work_ref(task.id)] for task in due if task.commit in on_target}
+    # By trailer and not by commit, since a rebase makes new commits.
+    landings = Counter(id.casefold() for id, _ in target.landed(target.tip())) if due else Counter()
+    there = (task for task in due if landings[task.id.casefold()] > len(task.earlier_commits))
+    return {task.id: refs[work_ref(task.id)] for task in there}
 
 
 def forget_work(state: State, ids: Collection[str]) -> None:

@@ -147,8 +147,13 @@ def test_a_tasks_folder_that_holds_other_things_is_left_alone(init, root, used):
     assert config(root).repo.tasks == "swarm-tasks"
 
 
-def test_a_folder_of_markdown_is_adopted_with_a_note(init, root):
-    done = init(MAKE | {"tasks/a.md": "# A", "tasks/a.md~": "# A"})
+def test_notes_are_not_adopted_as_tasks(init, root):
+    done = init(MAKE | {"tasks/todo.md": "# Ideas\n\nRewrite it all?\n"})
+    assert config(root).repo.tasks == "swarm-tasks" and "tasks/ is in use" in "\n".join(done.notes)
+
+
+def test_tasks_that_swarm_wrote_are_adopted_with_a_note(init, root):
+    done = init(MAKE | {"tasks/a.md": "---\nid: a\n---\n# A\n", "tasks/a.md~": "# A"})
     assert (done.created, config(root).repo.tasks) == (("swarm.toml",), "tasks")
     assert any("counts as tasks (1 now)" in note for note in done.notes)
 

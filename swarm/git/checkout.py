@@ -1,0 +1,65 @@
+"""Where the files in one folder of the user's checkout come from: the user's own edits, or a commit."""
+
+import time
+from functools import cached_property
+from pathlib import Path
+
+from swarm.git import changes
+from swarm.git.command import split
+from swarm.git.repository import Repository
+
+_LONGEST_SWITCH = 10.0  # Seconds. An older lock is that of an open editor, or of a git that was killed.
+_HEAD_FOLLOWS = 0.1  # Seconds from git's writing the index to its moving HEAD, with room to spare.
+
+
+class Checkout:
+    def __init__(self, repo: Repository, folder: str) -> None:
+        self._repo, self._folder = repo, folder
+
+    def head(self) -> str:
+        """Return the branch that is checked out, or else the commit."""
+        return self._repo.current_branch() or self._repo.text("rev-parse", "HEAD")
+
+    @cached_property
+    def _index(self) -> Path:
+        return Path(self._repo.text("rev-parse", "--path-format=absolute", "--git-path", "index"))
+
+    def wait_for_git(self) -> None:
+        """Let a switch of branches end. It writes the files before it moves HEAD, so halfway they look edited."""
+        lock = self._index.with_name(f"{self._index.name}.lock")
+        deadline = time.monotonic() + _LONGEST_SWITCH
+        while _age(lock) < _LONGEST_SWITCH and time.monotonic() < deadline:
+            time.sleep(0.02)
+        time.sleep(max(_HEAD_FOLLOWS - _age(self._index), 0))
+
+    def committed(self) -> set[str]:
+        """Return the files that are just as HEAD has them."""
+        if not self._repo.resolve("HEAD"):
+            return set()
+        git = self._repo.git.but("--literal-pathspecs")
+        tracked = split(git("ls-tree", "-rz", "--name-only", "HEAD", "--", self._folder))
+        status = split(git("status", "-z", "--no-renames", "--untracked-files=no", "--", self._folder))
+        return set(tracked) - {entry[3:] for entry in status}
+
+    def behind(self, other: str) -> set[str]:
+        """Return the files that another branch has changed since it parted from HEAD, and that HEAD has not."""
+        repo = self._repo
+        theirs, ours = repo.tip(other) or repo.resolve(other), repo.resolve("HEAD")
+        if not theirs or not ours or self._tree(theirs) == self._tree(ours):
+            return set()
+        if not (fork := repo.git.optional("merge-base", ours, theirs)):
+            return set()
+        return set(changes.paths(repo, fork, theirs)) - set(changes.paths(repo, fork, ours))
+
+    def _tree(self, commit: str) -> str | None:
+        found = self._repo.objects.read(f"{commit}:{self._folder}")
+        return found.id if found else None
+
+
+def _age(path: Path) -> float:
+    """Return the seconds since a file was written. One that is missing, or dated in the future, counts as old."""
+    try:
+        age = time.time() - path.stat().st_mtime
+    except OSError:
+        return float("inf")
+    return max(age, 0) if age > -1 else float("inf")
