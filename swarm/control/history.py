@@ -16,6 +16,7 @@ from swarm.core.task import Proposal, Run, Spec, Task, Verdict
 class History(TaskStatus):
     spec: Spec
     base: str | None  # Of the saved work.
+    ignored: tuple[str, ...]  # New files that ignore rules kept out of it.
     summary: str
     feedback: tuple[str, ...]
     answers: tuple[str, ...]
@@ -47,6 +48,7 @@ def _history(project: Project, state: State, task: Task) -> History:
         **vars(task_status(state, task, project.limits, now)),
         spec=task.spec,
         base=task.work.base if task.work else None,
+        ignored=task.ignored,
         summary=task.summary,
         feedback=task.feedback,
         answers=task.answers,

@@ -1,6 +1,6 @@
 """What a person can decide about a task."""
 
-from swarm.core import leases, loops, proposals
+from swarm.core import leases, loops, proposals, refusals
 from swarm.core.config import Config
 from swarm.core.errors import SwarmError
 from swarm.core.lifecycle import MOST_FEEDBACK, advance, finish, hold, record
@@ -94,6 +94,7 @@ def retry(state: State, id: str, note: str = "", work: Change | None = None) -> 
     task = task.but(work=work, token=task.token + 1, stage=Stage.DO, feedback=()) if work else task
     task = _told(task, f"A note from a person: {note}") if note else task
     stage = Stage.DO if task.stage is Stage.CANCELLED or task.claims_done else task.stage
+    task = refusals.pardon(task)
     state.put(task.but(stage=stage, hold=None, reason="", not_before=0, attempts=0, doer_runs=0, setbacks={}))
     state.say(task.id, "retried")
 

@@ -1,6 +1,6 @@
 """What the end of a run means for its task. Handing in and releasing the lease are one swap."""
 
-from swarm.core import budget, leases, pauses, stall
+from swarm.core import budget, checks, leases, pauses, stall
 from swarm.core.agent import Ending, Outcome
 from swarm.core.config import Config
 from swarm.core.lifecycle import backoff, delay, fail, record, set_back, to_doer, wait_after
@@ -30,7 +30,7 @@ def hand_in(state: State, lease: Lease, result: Result, config: Config, now: flo
         and task.stage in (Stage.DO, Stage.CANCELLED)
     ):
         summary = result.outcome.report.summary or result.snapshot.messages or task.summary
-        task = task.but(work=result.snapshot.change, summary=clip(summary, 4000))
+        task = task.but(work=result.snapshot.change, ignored=result.snapshot.ignored, summary=clip(summary, 4000))
     if not held:
         step = Step(task, "set aside", "the task has ended" if task.finished else "the lease was lost")
     elif not wanted:
@@ -48,7 +48,10 @@ def _write_down(state: State, lease: Lease, result: Result, step: Step, config: 
     change = result.snapshot and result.snapshot.change
     run = Run(role=lease.role, result=step.word, detail=step.detail, started=lease.started, log=lease.log)
     run = run.but(seconds=round(now - lease.started, 3), agent=lease.agent, runtime=lease.runtime, usage=usage)
-    task = record(step.task, run.but(work=change and change.commit))
+    task = step.task
+    if step.word == checks.PARKED and task.runs and task.runs[-1].result == checks.PARKED:
+        task = task.but(runs=task.runs[:-1])  # Only the latest probe is kept, however long the outage is.
+    task = record(task, run.but(work=change and change.commit))
     if usage:
         assumed = budget.assumed(state.pool, lease.role, usage, ending in (Ending.INTERRUPTED, Ending.TIMED_OUT))
         task, pool = (

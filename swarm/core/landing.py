@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 
-from swarm.core import stall
+from swarm.core import checks, refusals, stall
 from swarm.core.config import Config
-from swarm.core.lifecycle import advance, fail, finish, hold, next_role, record, set_back, to_doer
+from swarm.core.lifecycle import advance, conflict, fail, finish, hold, next_role, record
 from swarm.core.state import GateRun, Member, Pass, Receipt, State
 from swarm.core.task import Hold, Role, Run, Stage, Task
-from swarm.core.text import gist, listing, printable
+from swarm.core.text import gist, listing
 
 LESSONS_CAP = 4000  # Characters, since every doer reads them all.
 
@@ -58,12 +58,8 @@ def _leave(state: State, task: Task, run: Run) -> None:
 
 def conflicted(state: State, seen: Task, paths: Sequence[str], config: Config, now: float) -> None:
     if task := queued(state, seen):
-        why = f"The change conflicts with what has landed since, in {listing(paths, 20)}."
-        contested = sorted({*task.contested, *map(printable, paths)})  # JSON cannot hold a name that is not UTF-8.
-        task = to_doer(task.but(contested=tuple(contested)[:100]), config.limits, why)
-        _leave(
-            state, set_back(task, Hold.CONFLICTS, why), Run(role=Role.GATE, result="conflict", detail=why, started=now)
-        )
+        task, why = conflict(task, paths, config.limits)
+        _leave(state, task, Run(role=Role.GATE, result="conflict", detail=why, started=now))
 
 
 def refused(state: State, seen: Task, faults: Sequence[str], config: Config, now: float) -> None:
@@ -72,8 +68,9 @@ def refused(state: State, seen: Task, faults: Sequence[str], config: Config, now
         _leave(state, fail(task, config.limits, *faults), run)
 
 
-def blamed(state: State, seen: Task, run: Run, config: Config) -> None:
+def blamed(state: State, seen: Task, run: Run, config: Config, base: str, unsteady: bool = False) -> None:
     if task := queued(state, seen):
+        task = refusals.remember(task, Role.GATE, base, run.detail, unsteady)
         _leave(state, fail(task.but(gate_failures=task.gate_failures + 1), config.limits, run.detail), run)
 
 
@@ -151,6 +148,7 @@ def settle(state: State, moved: bool) -> None:
     state.queue = state.queue.but(green=gated, problem=None)
     for member in receipt.members:
         landed(state, member.task, member.commit, gated)
+    checks.wake_parked(state)
 
 
 def landed(state: State, id: str, commit: str, gated: Pass) -> None:
@@ -173,6 +171,7 @@ def _within_cap(lessons: dict[str, str]) -> dict[str, str]:
 
 def restart(state: State, config: Config, now: float) -> None:
     """The config may name other judges than it did when these changes were handed in."""
+    checks.wake_parked(state)
     for task in list(state.tasks.values()):
         if task.hold is Hold.MERGE and config.lands != "pull_request_per_task":
             state.put(task := task.but(hold=None, reason=""))

@@ -1,8 +1,10 @@
 """The moves of one task between stages, and the caps on each loop."""
 
+from collections.abc import Sequence
+
 from swarm.core.config import Config, LimitsConfig
 from swarm.core.task import Hold, Role, Run, Stage, Task
-from swarm.core.text import clip, count, gist
+from swarm.core.text import clip, count, gist, listing, printable
 
 # Failures that use no attempt still have a cap, and end in the hold that they are listed under.
 SETBACK_CAPS = {Hold.REVIEW: 3, Hold.CONFLICTS: 20, Hold.MACHINE: 5, Hold.RUNS: 50}
@@ -33,7 +35,7 @@ def next_role(task: Task, config: Config) -> Role:
 
 def advance(task: Task, config: Config, now: float) -> Task:
     """Sends a change on to the first judge that has not passed it."""
-    task = task.but(stage=Stage.REVIEW, reason="", not_before=0)
+    task = task.but(stage=Stage.REVIEW, reason="", not_before=0, parked=0)
     if next_role(task, config) is not Role.GATE:
         return task
     if not task.claims_done:
@@ -79,6 +81,14 @@ def set_back(task: Task, kind: Hold, why: str) -> Task:
     return (
         hold(task, kind, f"{times} times: {gist(why)}") if times >= SETBACK_CAPS[kind] else task.but(reason=gist(why))
     )
+
+
+def conflict(task: Task, paths: Sequence[str], limits: LimitsConfig) -> tuple[Task, str]:
+    """Send back a change that no longer fits the target. Return the task, and what its doer is told."""
+    why = f"The change conflicts with what has landed since, in {listing(paths, 20)}."
+    contested = sorted({*task.contested, *map(printable, paths)})  # JSON cannot hold a name that is not UTF-8.
+    task = to_doer(task.but(contested=tuple(contested)[:100]), limits, why)
+    return set_back(task, Hold.CONFLICTS, why), why
 
 
 def delay(task: Task, until: float) -> Task:

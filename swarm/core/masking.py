@@ -31,7 +31,7 @@ _NAMES = frozenset(
         *("text_digest", "unmasked_digest", "versions", "rules", "files", "signature", "heard", "to", "tried"),
         *("branch", "target", "first_target", "pushed", "accounted", "merged", "declined"),
         *("file", "paths", "allow", "cases", "contested", "log", "worktree"),
-        *("alias", "aliases", "checkout", "done_text", "earlier_commits"),
+        *("alias", "aliases", "checkout", "done_text", "earlier_commits", "brief", "again_as"),
     }
 )
 # The fields that get tags.

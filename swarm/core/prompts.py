@@ -106,6 +106,10 @@ def for_reviewer(
         "justify": _section(
             "Reject unless the task justifies the edits to these files", _bullets(map(one_line, justify))
         ),
+        "ignored": _section(
+            "The doer wrote these files, but git ignores them. Reject if the change needs one",
+            _bullets(map(one_line, task.ignored)),
+        ),
         "instructions": _section(
             "These files instruct agents, so you have them as they were, and only the diff shows their edits",
             _bullets(map(one_line, from_base)),

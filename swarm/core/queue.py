@@ -2,21 +2,22 @@
 
 Changes are stacked on the target, each as one commit. The rules:
 
-1. The longest green prefix lands.
-2. A change that is red with nothing under it becomes a suspect. It leaves the stack, and the rest go on.
-3. A suspect is gated again. If it passes, that was a flake, and it goes back on the stack.
-4. It is blamed only if its base is green, and some run has passed since it failed: else the machine may be broken.
-5. On a red base nobody is blamed. A change that does not mend the base is parked until the base is mended.
+1. The longest green prefix lands, unless it holds a red commit or a change on probation.
+2. Such a change becomes a suspect once nothing is under it. It leaves the stack, and the rest go on.
+3. A suspect and its base are gated until `reruns` has a ruling. If the suspect is cleared, it goes back on the stack.
+4. On a red base nobody is blamed. A change that does not mend the base is parked until the base is mended.
    So is one whose base failed while it did, however briefly: it starts afresh.
-6. Runs that can no longer matter are cancelled, and `probes` fills the free gate slots. `screening` gets the rest.
+5. Runs that can no longer matter are cancelled, and `probes` fills the free gate slots. `screening` gets the rest.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from swarm.core.config import GateConfig
 from swarm.core.evidence import MOST_RISK, Evidence, Link
 from swarm.core.probes import Line
+from swarm.core.reruns import Ruling, is_red, weigh
 from swarm.core.screening import Group, Lineup
 
 LONGEST_GATHER = 120
@@ -69,26 +70,29 @@ class View:
     probe_base: bool = False
     trials: Collection[str] = ()  # Those of the running that are.
     lineup: Lineup = field(default_factory=lambda: Lineup(()))
+    on_probation: Collection[str] = ()  # The tasks whose change needs more than one pass.
 
 
 def next_move(view: View, evidence: Evidence, gate: GateConfig) -> Move:
     known = evidence.records
-    greens = [i for i, link in enumerate(view.stack[: gate.batch], 1) if known[link.commit].green]
+    trusted = list(takewhile(lambda link: link.task not in view.on_probation, view.stack))
+    landable = list(takewhile(lambda link: not known[link.commit].reds, trusted[: gate.batch]))
+    greens = [i for i, link in enumerate(landable, 1) if known[link.commit].green]
     if greens:
         return Land(view.stack[: greens[-1]])
-    if view.stack and known[view.stack[0].commit].reds:
+    if view.stack and not landable:
         return Suspect(view.stack[0])
     for link in view.suspects:
-        own, base = known[link.commit], known[link.parent]
-        if own.green:
-            return Clear(link)
-        if own.reds <= gate.retries:
-            continue
-        if is_red(link.parent, evidence, gate) or (base.green and base.red_at >= own.red_since):
-            return Park(link)
-        if base.green and evidence.healthy_at >= own.red_since:
-            return Blame(link)
-    return _runs(view, evidence, gate)
+        match weigh(link.commit, link.parent, evidence, gate.retries):
+            case Ruling.CLEAR:
+                return Clear(link)
+            case Ruling.PARK:
+                return Park(link)
+            case Ruling.BLAME:
+                return Blame(link)
+            case Ruling.RERUN | Ruling.PROBE_BASE | Ruling.AWAIT_PASS:
+                pass
+    return _runs(replace(view, stack=trusted), evidence, gate)
 
 
 def _runs(view: View, evidence: Evidence, gate: GateConfig) -> Gate:
@@ -98,9 +102,10 @@ def _runs(view: View, evidence: Evidence, gate: GateConfig) -> Gate:
     alone = not (live or view.gathering or view.trials or view.lineup.groups)  # No other run will clear the machine.
     urgent = [view.base] if view.probe_base else []
     for link in view.suspects:
-        if known[link.commit].reds <= gate.retries:
+        ruling = weigh(link.commit, link.parent, evidence, gate.retries)
+        if ruling is Ruling.RERUN:
             urgent.append(link.commit)
-        elif not known[link.parent].green or alone or evidence.risk() ** (len(view.suspects) - 1) < TOO_UNLUCKY:
+        elif ruling is Ruling.PROBE_BASE or alone or evidence.risk() ** (len(view.suspects) - 1) < TOO_UNLUCKY:
             urgent.append(link.parent)
     useful = {view.base, *urgent, *view.trials, *(link.commit for link in live)}
     kept = [commit for commit in view.running if commit in useful]
@@ -119,7 +124,7 @@ def _prefixes(
     view: View, live: Sequence[Link], kept: Collection[str], free: int, evidence: Evidence, gate: GateConfig
 ) -> list[str]:
     known = evidence.records
-    if is_red(view.base, evidence, gate):
+    if is_red(view.base, evidence, gate.retries):
         risk = MOST_RISK
     else:
         risk = evidence.screened_risk() if view.lineup.screened else evidence.risk(len(view.suspects))
@@ -133,10 +138,6 @@ def _prefixes(
             asked.append(i)
     chosen = (live[i - 1].commit for i in line.choose(asked[1:], free))
     return [commit for commit in chosen if commit not in kept and not known[commit].green]
-
-
-def is_red(commit: str, evidence: Evidence, gate: GateConfig) -> bool:
-    return evidence.records[commit].reds > gate.retries
 
 
 def _covered(stack: Sequence[Link], running: Collection[str]) -> int:

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from swarm.core import graph, proposals
+from swarm.core import checks, graph, proposals, refusals
 from swarm.core.agent import Criterion, Outcome
+from swarm.core.checklist import unanswered
+from swarm.core.checks import Checked
 from swarm.core.config import Config
 from swarm.core.job import Snapshot
-from swarm.core.lifecycle import NEW_TEXT, advance, delay, fail, hold, reconsider, to_doer, wait_after
+from swarm.core.lifecycle import NEW_TEXT, advance, conflict, delay, fail, hold, reconsider, record, to_doer, wait_after
+from swarm.core.reruns import Ruling
 from swarm.core.state import Lease, State
-from swarm.core.task import Change, Hold, Role, Source, Stage, Task, Verdict
-from swarm.core.text import clip, listing, one_line, span
+from swarm.core.task import Change, Hold, Refusal, Role, Run, Source, Stage, Task, Verdict
+from swarm.core.text import clip, gist, listing, one_line, span
 
 LONGEST_WAIT = 86400  # For `wake_when`, unless `sleep` gives another.
 MOST_CRITERIA = 100
@@ -25,6 +28,9 @@ class Result:
     launched: bool = True  # An agent was started, so there may be a cost.
     bare: bool = False  # A planner found no project on the target.
     as_found: bool = False  # The doer left the saved work just as it was given it.
+    repeated: tuple[Refusal, ...] = ()  # The task's refusals whose change this run has left again.
+    checked: Checked | None = None
+    conflicts: tuple[str, ...] = ()  # With the target, on which a check wanted to try the change.
 
     @property
     def progressed(self) -> bool:
@@ -50,11 +56,30 @@ def after_run(state: State, task: Task, lease: Lease, result: Result, config: Co
         return Step(task, word, task.reason)
     if lease.role is Role.SIMPLIFIER:
         return after_simplifier(task, result, config, now)
+    if result.checked:
+        return _after_check(state, task, lease, result.checked, config, now)
+    if result.conflicts:
+        task, why = conflict(task, result.conflicts, config.limits)
+        return Step(task, "conflict", why)
     if result.faults:
         return Step(fail(task, config.limits, *result.faults), "failed a check", "\n".join(result.faults))
-    if lease.role is Role.CHECK:
-        return Step(advance(task.but(checked=task.identity), config, now), "checked")
     return _after_reviewer(task, outcome, lease.runtime != "command", config, now)
+
+
+def _after_check(state: State, task: Task, lease: Lease, checked: Checked, config: Config, now: float) -> Step:
+    if checked.ruling is Ruling.PARK:
+        why = f"its check fails, but the target fails without it too: {gist(checked.failure)}"
+        return Step(checks.park(state, task, why, config, now), checks.PARKED, checked.failure)
+    if task.parked:
+        checks.wake_parked(state)
+    if checked.ruling is Ruling.BLAME:
+        task = refusals.remember(task, Role.CHECK, checked.base, checked.failure, checked.unsteady)
+        return Step(fail(task, config.limits, checked.failure), "failed a check", checked.failure)
+    if checked.unsteady:
+        flake = Run(role=Role.CHECK, result=checks.FLAKE, detail=checked.failure, started=lease.started, log=lease.log)
+        task = record(task, flake)
+        state.say(task.id, checks.FLAKE, "its check failed, then passed on the same commit")
+    return Step(advance(task.but(checked=task.identity), config, now), "checked")
 
 
 def _trimmed(criteria: Sequence[Criterion] | None) -> tuple[Criterion, ...]:
@@ -93,6 +118,9 @@ def _after_doer(state: State, task: Task, lease: Lease, result: Result, config: 
         return Step(task, "outdated", "the task's text changed meanwhile")
     if result.faults:
         return Step(fail(task, limits, *result.faults), "broke a guard", "\n".join(result.faults))
+    if refused := refusals.refuse_again(task, result.repeated, config):
+        return Step(refused, "no change", refused.reason)
+    task = refusals.for_retrial(task, result.repeated)
     fresh = {kind: times for kind, times in task.setbacks.items() if kind is Hold.CONFLICTS}
     return Step(advance(task.but(feedback=(), setbacks=fresh), config, now), "handed in", task.summary)
 
@@ -133,7 +161,10 @@ def _unchanged(task: Task, result: Result, config: Config, now: float) -> Step:
         return Step(task.but(stage=Stage.CANCELLED, reason="there was nothing to do"), "nothing to do", task.summary)
     if report.already_done and result.snapshot and result.snapshot.base:
         nothing = Change(base=result.snapshot.base, commit=result.snapshot.base)
-        return Step(advance(task.but(work=nothing), config, now), "says it is done already", task.summary)
+        if refused := refusals.refuse_again(task.but(work=nothing), result.repeated, config):
+            return Step(refused.but(work=None), "no change", refused.reason)
+        task = refusals.for_retrial(task.but(work=nothing), result.repeated)
+        return Step(advance(task, config, now), "says it is done already", task.summary)
     words = result.outcome.detail or report.summary
     why = "The run changed nothing." + (f" Its last words:\n{words}" if words else "")
     return Step(fail(task, config.limits, why), "no change", why)
@@ -142,7 +173,7 @@ def _unchanged(task: Task, result: Result, config: Config, now: float) -> Step:
 def after_simplifier(task: Task, result: Result | None, config: Config, now: float) -> Step:
     """Tidying is optional, so whatever goes wrong, the doer's change goes on as it was."""
     assert task.work
-    tidied = result.snapshot.change if result and result.snapshot and not result.faults else None
+    tidied = result.snapshot.change if result and result.snapshot and not (result.faults or result.repeated) else None
     work = tidied or task.work
     task = advance(task.but(work=work, simplified=work.commit), config, now)
     return Step(task, "simplified" if tidied else "left as it was", "\n".join(result.faults) if result else "")
@@ -152,13 +183,17 @@ def _after_reviewer(task: Task, outcome: Outcome, must_answer: bool, config: Con
     report, asked = outcome.report, task.spec.acceptance[:MOST_CRITERIA]
     unmet = [each for each in report.criteria or () if not each.met]
     approved = report.verdict == "approve" and not unmet
-    answered = len({one_line(each.criterion) for each in report.criteria or ()})
-    if report.verdict is None or (approved and must_answer and answered < len({*map(one_line, asked)})):
-        what = outcome.detail if report.verdict is None else f"It judged {answered} of {len(asked)} criteria."
+    skipped = unanswered(asked, report.criteria or ()) if approved and must_answer else []
+    if report.verdict is None or skipped:
+        what = outcome.detail
+        if skipped:
+            judged = len(asked) - len(skipped)
+            what = f"It judged {judged} of {len(asked)} criteria, and not: {one_line(skipped[0], 200)}"
         return Step(
             wait_after(task, Hold.REVIEW, f"The reviewer gave no verdict. {what}", config, now), "no verdict", what
         )
     assert task.work
+    base = task.work.base
     findings = (*(f"Not met: {each.criterion}. {each.evidence}".strip() for each in unmet), *(report.findings or ()))
     findings = tuple(clip(finding, 2000) for finding in findings[:20])
     verdict = Verdict(approved=approved, change=task.work.commit, text_digest=task.spec.text_digest, findings=findings)
@@ -167,5 +202,6 @@ def _after_reviewer(task: Task, outcome: Outcome, must_answer: bool, config: Con
         task = advance(task, config, now)
         return Step(task, "closed as done already" if task.finished else "approved", "\n".join(findings))
     findings = findings or (report.summary or "it gave no reason",)
-    feedback = (f"The reviewer rejected the change: {finding}" for finding in findings)
+    feedback = [f"The reviewer rejected the change: {finding}" for finding in findings]
+    task = refusals.remember(task, Role.REVIEWER, base, "\n".join(feedback))
     return Step(fail(task, config.limits, *feedback), "rejected", "\n".join(findings))

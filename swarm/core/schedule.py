@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
-from swarm.core import budget, pauses, roster, stall
+from swarm.core import budget, checks, pauses, roster, stall
 from swarm.core.config import Config, LimitsConfig, RoleConfig
 from swarm.core.funding import Allowance, Funds, Terms
 from swarm.core.lifecycle import next_role
@@ -114,7 +114,7 @@ def _offers(state: State, tasks: Iterator[Task], config: Config, now: float, wai
         for agent in agents_for(task, role, config):
             wait = closed.get(MACHINE) or (closed.get(pauses.agent_name(agent)) if agent and closed else None)
             if wait or task.not_before > now:
-                waits.append(wait or Wait(task.not_before, hopeful=True))
+                waits.append(wait or Wait(task.not_before, hopeful=not checks.is_hopeless(task)))
             else:
                 yield Offer(task, role, agent)
                 break

@@ -148,6 +148,19 @@ class Role(StrEnum):
         return self in (Role.DOER, Role.SIMPLIFIER)
 
 
+class Refusal(Model):
+    """A change that the reviewer rejected, or that a check or the gate blamed."""
+
+    by: Role
+    change: Change
+    base: str  # The commit of the target that it was judged on.
+    brief: str | None  # A digest of what its judge was told. None once a person has retried the task.
+    why: str
+    unsteady: bool = False  # Some of its runs passed.
+    approval: Verdict | None = None  # The review that it had passed before.
+    again_as: str | None = None  # The commit as which it was last handed in again.
+
+
 class Run(Model):
     role: Role
     result: str
@@ -172,6 +185,7 @@ class Task(Model):
     doer_runs: int = 0
     setbacks: dict[Hold, int] = Field(default_factory=dict)  # Failures that use no attempt, by the hold they end in.
     work: Change | None = None
+    ignored: tuple[str, ...] = ()  # New files that ignore rules kept out of that work.
     summary: str = ""
     feedback: tuple[str, ...] = ()
     answers: tuple[str, ...] = ()
@@ -180,6 +194,8 @@ class Task(Model):
     approved: str | None = None  # The change that a person approved.
     contested: tuple[str, ...] = ()  # Files on which it has conflicted, and now takes turns.
     gate_failures: int = 0
+    refusals: tuple[Refusal, ...] = ()
+    parked: int = 0  # How often in a row its check has found the target broken.
     assumed_usd: float = 0  # For runs of unknown cost.
     simplified: str | None = None  # The change that the simplifier has had.
     criteria: tuple[Criterion, ...] = ()  # The doer's own account.

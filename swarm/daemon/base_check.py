@@ -8,9 +8,11 @@ import anyio
 from anyio.to_thread import run_sync
 
 from swarm.core import landing
+from swarm.core.checks import recorded_flakiness
 from swarm.core.errors import FAULTS
 from swarm.core.scope import Scope
 from swarm.core.state import Event, GateRun, State
+from swarm.core.task import Role
 from swarm.daemon import preflight
 from swarm.ledger.live import LiveLedger
 from swarm.merging.gate import Judgement
@@ -29,6 +31,7 @@ async def check_base(
     tell: Callable[[Event], None],
 ) -> Judgement | None:
     """Returns the last run, if the target is red."""
+    runs.evidence.flakiness = recorded_flakiness(ledger.state, Role.GATE)
     green = ledger.state.queue.green
     if green and (green.commit, green.gate) == (site.target.tip(), runs.gate.digest):
         runs.evidence.add(green.commit, True, 0, 0)

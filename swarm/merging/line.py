@@ -9,9 +9,11 @@ from anyio.to_thread import run_sync
 
 from swarm.core.evidence import Link
 from swarm.core.landing import Obstacle
-from swarm.core.queue import View, held, is_red
+from swarm.core.queue import View, held
+from swarm.core.refusals import is_on_probation
+from swarm.core.reruns import is_red
 from swarm.core.screening import Group, Lineup, Screen
-from swarm.core.task import Task
+from swarm.core.task import Role, Task
 from swarm.merging.runs import GateRuns
 from swarm.merging.stack import Stack, Stacker
 from swarm.workspace.site import Site
@@ -26,6 +28,7 @@ class WaitingLine:
         self.suspects: dict[str, Link] = {}
         self.parked: dict[str, str] = {}  # The red base that each did not mend.
         self.blocked: dict[str, dict[str, Obstacle]] = {}  # What is in the way of each, in the user's checkout.
+        self.cleared: set[str] = set()  # Former suspects. For these, one pass is enough.
         self._arrivals: dict[str, float] = {}
         self._lineup = Lineup(())
 
@@ -42,6 +45,7 @@ class WaitingLine:
         for table in (self.suspects, self.parked, self.blocked):
             for id in gone:
                 table.pop(id, None)
+        self.cleared -= gone
         self.screen.forget(gone)
         self._stacker.retain(waiting)
         if not waiting:
@@ -72,7 +76,7 @@ class WaitingLine:
             held(base, stacked, runs.running, runs.evidence),
             {id for id in line if self.tasks[id].gate_failures},
             runs.evidence,
-            gate if self.depth > gate.batch and not is_red(base, runs.evidence, gate) else None,
+            gate if self.depth > gate.batch and not is_red(base, runs.evidence, gate.retries) else None,
         )
         self.stack = await self.build(self._lineup.stack)
 
@@ -81,7 +85,11 @@ class WaitingLine:
 
     def view(self) -> View:
         suspects, running, trials = [*self.suspects.values()], [*self._runs.running], [*self.screen.trials]
-        return View(self.base, self.stack.links, suspects, running, trials=trials, lineup=self._lineup)
+        uncleared = (self.tasks[link.task] for link in self.stack.links if link.task not in self.cleared)
+        doubted = {task.id for task in uncleared if is_on_probation(task, Role.GATE)}
+        return View(
+            self.base, self.stack.links, suspects, running, trials=trials, lineup=self._lineup, on_probation=doubted
+        )
 
     def arrived(self, id: str) -> float:
         return self.screen.passed.get(id, self._arrivals[id])

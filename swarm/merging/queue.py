@@ -16,6 +16,7 @@ from swarm.core.errors import FAULTS
 from swarm.core.evidence import Link
 from swarm.core.lifecycle import backoff
 from swarm.core.queue import Blame, Clear, Gate, Land, Park, Suspect, gather_until, next_move
+from swarm.core.reruns import unsteady_failure
 from swarm.core.scope import Scope
 from swarm.core.screening import Group
 from swarm.core.state import State
@@ -156,15 +157,22 @@ class MergeQueue:
 
     async def _sentence(self, link: Link, move: Clear | Blame | Park) -> None:
         del self._line.suspects[link.task]
-        task, failure = self._line.tasks[link.task], self._runs.failures[link.commit]
+        task, evidence = self._line.tasks[link.task], self._runs.evidence
         match move:
             case Clear():
-                del self._runs.failures[link.commit]
-                await self._ledger.update(partial(landing.flaked, id=task.id, run=failure.record("flake")))
+                self._line.cleared.add(task.id)
+                evidence.acquit(link.commit)
+                # A change on probation may never have failed.
+                if failure := self._runs.failures.pop(link.commit, None):
+                    await self._ledger.update(partial(landing.flaked, id=task.id, run=failure.record("flake")))
             case Blame():
-                self._runs.evidence.count(bad=True, screened=task.id in self._line.screen.passed)
-                run, config = failure.record("failed the gate"), self._site.config
-                await self._ledger.update(partial(landing.blamed, seen=task, run=run, config=config))
+                evidence.count(bad=True, screened=task.id in self._line.screen.passed)
+                # Should this very commit come back, it has to earn a new ruling.
+                record = evidence.records.pop(link.commit)
+                run = self._runs.failures[link.commit].record("failed the gate")
+                run = run.but(detail=unsteady_failure(record, run.detail))
+                config, base = self._site.config, link.parent
+                await self._ledger.update(lambda state: landing.blamed(state, task, run, config, base, record.unsteady))
             case Park():
                 # Its failures say nothing about it.
                 del self._runs.evidence.records[link.commit]

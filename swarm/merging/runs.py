@@ -19,6 +19,7 @@ from swarm.workspace.slot import Slot, Use
 class GateRuns:
     def __init__(self, site: Site, on_result: Callable[[], None]) -> None:
         self.gate, self._on_result = Gate(site), on_result
+        self._turns = site.gate_turns
         count = site.config.gate.parallel
         self._free = [Slot(site, Use.GATE, index) for index in reversed(range(count))]
         self._spare = Slot(site, Use.GATE, count)
@@ -50,7 +51,8 @@ class GateRuns:
 
         slot.on_node = note_node
         try:
-            judgement = await self.gate.judge(slot, run, base, members, stop)
+            async with self._turns.take(stop):
+                judgement = await self.gate.judge(slot, run, base, members, stop)
             if not stop.is_set():
                 self.note(judgement)
         except FAULTS as fault:
@@ -62,7 +64,7 @@ class GateRuns:
 
     def note(self, judgement: Judgement) -> None:
         commit, green = judgement.run.commit, judgement.failure is None
-        self.evidence.add(commit, green, judgement.run.started, time.time())
+        self.evidence.add(commit, green, judgement.run.started, time.time(), is_base=not judgement.members)
         (self.passes if green else self.failures)[commit] = judgement
         if green:
             self.seconds = judgement.seconds
@@ -73,6 +75,7 @@ class GateRuns:
         if self.gate.ratchet and passed.base != base:
             failure = await self.gate.ratchet.judge(self._spare, commit, base, passed.run.log, stop)
             if failure:
+                del self.evidence.records[commit]  # Its pass was of an easier test, and is no sign of a flake.
                 self.note(replace(passed, base=base, failure=failure))
                 return False
         return True

@@ -186,6 +186,7 @@ def task(history: "History") -> Iterator[str]:
         "Criteria": "\n".join(_criteria(history)),
         "Proposal": "\n".join(plans.proposal(history.proposal)) if history.proposal else "",
         "Notes": history.summary,
+        "New files that git ignores, which are no part of the change": "\n".join(history.ignored),
         "Feedback": "\n".join(history.feedback),
         "Runs": runs,
     }

@@ -20,10 +20,10 @@ from swarm.core.scope import Scope
 from swarm.core.state import Lease, State
 from swarm.core.task import Role
 from swarm.core.text import safe_name
-from swarm.git import changes
 from swarm.ledger.live import LiveLedger
 from swarm.runtimes.billing import AgentTerms
 from swarm.workers.recovery import cut_short
+from swarm.workers.repeats import with_repeats
 from swarm.workers.runs import Claim, perform
 from swarm.workspace.away import Lost
 from swarm.workspace.inspection import Inspector
@@ -68,13 +68,9 @@ class Crew:
         if claim.offer.role is Role.SIMPLIFIER and not claim.offer.agent:
             return Result(Outcome(ending=Ending.FINISHED), launched=False)
         result = await perform(claim, self._ledger.state, self._inspector)
-        before, after = claim.offer.task.work, result.snapshot.change if result.snapshot else None
-        if claim.offer.role is Role.DOER and before and after:
-            # The target may have moved, so the saved work is compared as the doer was given it.
+        if claim.offer.role.writes:
             with suppress(*FAULTS):  # The run's result matters more than this.
-                given = await run_sync(changes.merge, self._site.repo, after.base, before)
-                left = await run_sync(self._site.repo.tree_of, after.commit)
-                return replace(result, as_found=given.tree == left)
+                return await run_sync(with_repeats, self._site.repo, claim.offer.task, result)
         return result
 
     async def _work(self, claim: Claim) -> None:

@@ -7,21 +7,21 @@ from functools import partial
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.core import budget, guards, prompts
+from swarm.core import budget, guards, omissions, prompts
 from swarm.core.agent import Ending, Outcome, Report
 from swarm.core.diff import Edit
 from swarm.core.errors import FAULTS, SwarmError
-from swarm.core.job import SETUP, Job, JobResult, Step, Ticket
-from swarm.core.model import argv
+from swarm.core.job import SETUP, Job, JobResult, Ticket
 from swarm.core.results import Result
 from swarm.core.schedule import Offer
 from swarm.core.sharing import MISSING_WORK
 from swarm.core.state import Lease, State
-from swarm.core.task import Change, Role, Task
+from swarm.core.task import Change, Role, Stage, Task
 from swarm.git import changes
 from swarm.git.instructions import instructions_in
 from swarm.git.repository import Repository
-from swarm.workers.agent import Assignment, imposed
+from swarm.workers import checking
+from swarm.workers.agent import Assignment
 from swarm.workers.serving import serving
 from swarm.workspace import unmasking
 from swarm.workspace.inspection import Inspector
@@ -62,6 +62,8 @@ def prepared(site: Site, task: Task) -> Task:
     """Return a task as an agent is to get it: with its whole text, and without saved work that this clone lacks."""
     if task.work and not site.repo.has_work(task.work.commit):
         task = task.but(work=None, summary="", feedback=(*task.feedback, MISSING_WORK))
+    if task.ignored and task.stage is Stage.DO:
+        task = task.but(feedback=(*task.feedback, omissions.ignored_files(task.ignored)))
     return task.but(spec=unmasking.for_agent(site, task.spec))
 
 
@@ -75,6 +77,8 @@ def _inspected(result: Result, task: Task, inspector: Inspector) -> Result:
     if snapshot and snapshot.change and (finished or mask.secrets):
         broken = inspector.violations(snapshot.change, task.spec)
         faults = broken if finished else ()
+    if result.checked:
+        result = replace(result, checked=replace(result.checked, failure=mask(result.checked.failure)))
     return replace(result, outcome=mask.record(outcome), faults=mask.record(faults))
 
 
@@ -83,6 +87,8 @@ async def _perform(claim: Claim, state: State) -> Result:
         return await _make(claim, state)
     if claim.offer.role is Role.PLANNER:
         return await _plan(claim, state)
+    if claim.offer.role is Role.CHECK:
+        return await checking.check(claim.slot, claim.offer.task, state, claim.lease.log, claim.stop)
     change = claim.offer.task.work
     assert change
     job = Job(commit=change.commit, base=change.base, steps=(), log=claim.lease.log)
@@ -93,8 +99,7 @@ async def _judge(offer: Offer, lease: Lease, slot: Slot, job: Job, stop: anyio.E
     """All on one machine, since a reviewer reaches what is served for it over loopback."""
     claim, change = Claim(offer, lease, slot, stop), Change(base=job.base, commit=job.commit)
     reviewer = claim.slot.site.config.roles.reviewer
-    if claim.offer.role is Role.CHECK or not reviewer:
-        return await _judged(claim, job, *await _check(claim, job))
+    assert reviewer
     async with serving(claim.slot, job, reviewer, claim.stop) as failure:
         if not failure:
             try:
@@ -111,12 +116,9 @@ async def _judge(offer: Offer, lease: Lease, slot: Slot, job: Job, stop: anyio.E
 
 async def _judged(claim: Claim, job: Job, outcome: Outcome, ran: JobResult) -> Result:
     result = Result(outcome, launched=ran.step != SETUP)
-    if ran.step == SETUP and outcome.ending is Ending.MACHINE_FAULT:
-        # It is the change that breaks setup, if setup still works without it.
-        at_fault = (await claim.slot.run(job.but(commit=job.base), stop=claim.stop)).exit.ok
-    else:
-        at_fault = claim.offer.role is Role.CHECK and outcome.ending is Ending.FINISHED and not ran.exit.ok
-    if at_fault:
+    setup_failed = ran.step == SETUP and outcome.ending is Ending.MACHINE_FAULT
+    # It is the change that breaks setup, if setup still works without it.
+    if setup_failed and (await claim.slot.run(job.but(commit=job.base), stop=claim.stop)).exit.ok:
         failure = ran.feedback(str(claim.slot.site.shown_logs / job.log))
         return replace(result, outcome=Outcome(ending=Ending.FINISHED), faults=(failure,))
     return result
@@ -136,7 +138,7 @@ async def _make(claim: Claim, state: State) -> Result:
     conflicts, unmarked = (merged.conflicts, merged.unmarked) if merged else ((), ())
     values = prompts.for_doer(state, task, site.config, conflicts, unmarked)
     ticket = Ticket(task=task.id, token=claim.lease.token)
-    job = Job(commit=base, base=base, steps=(), log=claim.lease.log, ticket=ticket)
+    job = Job(commit=base, base=base, steps=(), log=claim.lease.log, ticket=ticket, ignored=task.ignored)
     job = job.but(tree=merged.tree, unmerged=unmarked) if merged else job
     assignment = Assignment(claim.slot, task, claim.offer.role, claim.offer.agent, values, claim.offer.allowance.cap)
     outcome, ran = await assignment.run(job, claim.stop)
@@ -157,17 +159,6 @@ async def _plan(claim: Claim, state: State) -> Result:
     )
     outcome, ran = await assignment.run(Job(commit=tip, base=tip, steps=(), log=claim.lease.log), claim.stop)
     return Result(outcome, launched=ran.step != SETUP, bare=bare)
-
-
-async def _check(claim: Claim, job: Job) -> tuple[Outcome, JobResult]:
-    gate = claim.slot.site.config.gate
-    commands = {"gate.check": gate.check, "verify": claim.offer.task.spec.verify}
-    steps = tuple(Step(name=name, argv=argv(each), timeout=gate.timeout) for name, each in commands.items() if each)
-    ran = await claim.slot.run(job.but(steps=steps), stop=claim.stop)
-    ending = imposed(ran)
-    if ending in (None, Ending.TIMED_OUT):
-        return Outcome(ending=Ending.FINISHED), ran
-    return Outcome(ending=ending, detail="" if ending is Ending.INTERRUPTED else ran.failure), ran
 
 
 async def _review(claim: Claim, job: Job, change: Change) -> tuple[Outcome, JobResult]:

@@ -21,6 +21,7 @@ from swarm.process.memory import available_memory
 from swarm.process.sandbox import Choice, choose
 from swarm.workspace import editable, files
 from swarm.workspace.away import Cluster
+from swarm.workspace.gate_turns import GateTurns
 from swarm.workspace.home import Home, temp_folder
 from swarm.workspace.sandboxing.cli_copy import CliCopy
 from swarm.workspace.sandboxing.confinement import Confinement
@@ -52,6 +53,7 @@ class Site:
         """A node is given the `templates`, since it has no checkout to read them from."""
         self.repo, self.home, self.config, self.branch = repo, home, config, branch
         self.target = Target(repo, branch)
+        self.gate_turns = GateTurns(config.gate.parallel)
         self.founding = False  # The target is bare, and a plan or the initializer is about to change that.
         self.cluster: Cluster | None = None  # While one is attached, jobs run there.
         self.shown_logs = home.logs  # Where people find them, which is with the daemon.

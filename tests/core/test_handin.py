@@ -49,7 +49,8 @@ def test_a_built_in_runtime_must_judge_every_criterion():
     world = World(spec("a", acceptance=("one", "two")), reviewer=True)
     work = Snapshot(change=Change(base="base", commit="work"))
     hand_in(world.state, world.claim(), Result(Outcome(ending=Ending.FINISHED), work), world.config, world.now)
-    for answered, stage in ((["one", "one"], Stage.REVIEW), (["one", "two"], Stage.QUEUE)):
+    answers = ((["one", "one"], Stage.REVIEW), (["tidy", "fast"], Stage.REVIEW), (["two", "one"], Stage.QUEUE))
+    for answered, stage in answers:
         world.now += 1000
         report = Report(verdict="approve", criteria=[{"criterion": text, "met": True} for text in answered])
         outcome = Outcome(ending=Ending.FINISHED, report=report)

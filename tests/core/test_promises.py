@@ -173,7 +173,9 @@ class Promises(RuleBasedStateMachine):
             case "guard":
                 landing.refused(state, seen, ["a fault"], config, now)
             case "blame":
-                landing.blamed(state, seen, Run(role=Role.GATE, result="red", detail="red", started=now), config)
+                landing.blamed(
+                    state, seen, Run(role=Role.GATE, result="red", detail="red", started=now), config, "base"
+                )
             case "approval":
                 landing.await_approval(state, seen, ["file"])
         after = self.world[seen.id]

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from swarm.core.config import GateConfig
 from swarm.core.evidence import Evidence, Link
-from swarm.core.queue import Blame, Clear, Gate, Land, Park, Suspect, View, gather_until, held, is_red, next_move
+from swarm.core.queue import Blame, Clear, Gate, Land, Park, Suspect, View, gather_until, held, next_move
+from swarm.core.reruns import is_red
 from swarm.core.screening import Screen
 
 MEND = "m"
@@ -40,7 +41,7 @@ class Model:
             self.suspect(link)
         stacked = [link for link in self.stack if link.task in self.line]
         line = [*dict.fromkeys([link.task for link in stacked] + self.line)]
-        gate = None if is_red(self.base, self.evidence, self.gate) else self.gate
+        gate = None if is_red(self.base, self.evidence, self.gate.retries) else self.gate
         lineup = self.screen.line_up(
             line, held(self.base, stacked, self.running, self.evidence), "a", self.evidence, gate
         )
@@ -73,6 +74,7 @@ class Model:
                 case Suspect(link):
                     self.suspect(link)
                 case Clear(link):
+                    self.evidence.acquit(link.commit)
                     self.line.append(self.suspects.pop(link.task).task)
                 case Blame(link):
                     assert self.sound(link.parent) and not self.sound(link.commit)
@@ -116,7 +118,7 @@ class Model:
             self.flaked.append(commit)
         if green:
             self.passed.add(commit)
-        self.evidence.add(commit, green, started, next(self.clock))
+        self.evidence.add(commit, green, started, next(self.clock), is_base=self.base.startswith(commit))
 
 
 SOME = st.sampled_from("abcdefghijkl")
@@ -172,6 +174,17 @@ def test_failures_from_while_the_base_failed_too_blame_nobody():
 def test_a_change_that_may_mend_a_red_base_gets_its_retries():
     evidence = shown(("base", False), ("base", False), ("a", False))
     assert next_move(SUSPECTED, evidence, GateConfig()) == Gate(["a"], [])
+
+
+def test_a_green_commit_does_not_carry_a_red_one_under_it_along():
+    view = View("", [Link("a", "a", ""), Link("b", "ab", "a")], [], [])
+    assert next_move(view, shown(("a", False), ("ab", True)), GateConfig()) == Suspect(view.stack[0])
+
+
+def test_a_change_on_probation_lands_in_no_batch():
+    stack = [Link("a", "a", ""), Link("b", "ab", "a")]
+    assert next_move(View("", stack, [], [], on_probation={"b"}), shown(("ab", True)), GateConfig()) == Gate(["a"], [])
+    assert next_move(View("a", stack[1:], [], [], on_probation={"b"}), shown(), GateConfig()) == Suspect(stack[1])
 
 
 def test_a_green_prefix_too_long_to_land_does_not_stall_the_queue():

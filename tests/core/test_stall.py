@@ -67,7 +67,9 @@ def test_changes_that_the_gate_refuses_count_and_a_landing_starts_the_count_agai
     world, runs = pool(1), 0
     while isinstance(offer := world.outlook(), Offer):
         world.make(offer.task.id)
-        landing.blamed(world.state, world[offer.task.id], Run(role=Role.GATE, result="red", started=0), world.config)
+        landing.blamed(
+            world.state, world[offer.task.id], Run(role=Role.GATE, result="red", started=0), world.config, "base"
+        )
         runs += 1
     assert runs == 13
     landing.landed(world.state, "t59", "commit", passed("commit"))

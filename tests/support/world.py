@@ -2,13 +2,15 @@
 
 from swarm.core import backlog, graph, leases, pauses, schedule
 from swarm.core.agent import Ending, Outcome, Report
+from swarm.core.checks import Checked
 from swarm.core.config import Config
 from swarm.core.handin import hand_in
 from swarm.core.job import Snapshot
+from swarm.core.reruns import Ruling
 from swarm.core.results import Result
 from swarm.core.standing import standing
 from swarm.core.state import Lease, Pass, State
-from swarm.core.task import Change, Spec
+from swarm.core.task import Change, Role, Spec
 
 
 def configured(reviewer=False, **tables):
@@ -67,7 +69,8 @@ class World:
     def end(self, lease, ending=Ending.FINISHED, snapshot=None, faults=(), until=None, **report):
         self.now += 1
         outcome = Outcome(ending=ending, until=until, report=Report(**report))
-        hand_in(self.state, lease, Result(outcome, snapshot, faults), self.config, self.now)
+        checked = Checked(Ruling.CLEAR, "base") if lease.role is Role.CHECK and not faults else None
+        hand_in(self.state, lease, Result(outcome, snapshot, faults, checked=checked), self.config, self.now)
 
     def make(self, id):
         self.end(self.claim(id), snapshot=self.change())

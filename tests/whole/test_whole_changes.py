@@ -104,6 +104,17 @@ def test_what_tools_leave_behind_does_not_ride_along(repo):
     }
 
 
+def test_new_files_that_git_ignores_are_named_to_the_reviewer_the_next_run_and_the_user(repo):
+    repo.commit({".gitignore": "lib/\n"})
+    doer = f"[ $N = 2 ] || {{ mkdir -p web/lib; touch web/lib/api.js; }}; echo $N > run; {WRITE}"
+    repo.configure(doer, f"""if [ $N = 1 ]; then report '{{"verdict": "reject"}}'; else {APPROVE}; fi""")
+    repo.add("a")
+    repo.run()
+    assert "web/lib/api.js" in repo.prompt("a", 1, "reviewer") and "web/lib/api.js" in repo.prompt("a", 2, "reviewer")
+    assert "since git ignores them: web/lib/api.js" in repo.prompt("a", 2)
+    assert "web/lib/api.js" in repo.swarm("task", "show", "a")
+
+
 def test_a_link_lands_only_if_it_stays_in_the_tree_and_hides_no_ignored_folder(repo):
     repo.commit({".gitignore": "cache/\n", "docs/page": ""})
     refused = {

@@ -1,16 +1,19 @@
 """A pull request's code on this machine: reading it, and running the reviewer and the gate on it."""
 
 import time
+from functools import partial
 
 import anyio
 from anyio.to_thread import run_sync
 
-from swarm.core import guards
+from swarm.core import guards, reruns
 from swarm.core.agent import Ending, Outcome
 from swarm.core.errors import FAULTS
+from swarm.core.evidence import Flakiness
 from swarm.core.forge import reviews
 from swarm.core.forge.records import GateResult
 from swarm.core.job import SETUP, Job
+from swarm.core.reruns import Ruling
 from swarm.core.task import Change, Spec, Task
 from swarm.core.text import gist, listing
 from swarm.forge.reviewing.agent import Brief, consult
@@ -76,13 +79,27 @@ class Checkout:
             return GateResult(commit=head, failure="it conflicts with its base branch")
         gate, members = Gate(site), [Task(spec=Spec(id="the pull request", title=""))]
         slot = await run_sync(self._slot, Use.GATE)
-        for _ in range(site.config.gate.retries + 1):
-            judged = await gate.judge(slot, gate.plan(merged, ()), self._tip, members, self._stop)
+        failures: dict[str, str] = {}  # The latest, by commit.
+
+        async def passes(commit: str, members: list[Task]) -> bool:
             if self._stop.is_set():
-                return None
-            if not judged.failure:
-                return GateResult(commit=head, failure=None)
-        return GateResult(commit=head, failure=gist(self._mask(f"the gate fails: {judged.failure}")))
+                return True  # That soon ends the reruns, and nobody reads their ruling.
+            judged = await gate.judge(slot, gate.plan(commit, ()), self._tip, members, self._stop)
+            if judged.failure:
+                failures[commit] = judged.failure
+            return not judged.failure
+
+        run_change, run_base = partial(passes, merged, members), partial(passes, self._tip, [])
+        decision = await reruns.decide(run_change, run_base, Flakiness, site.config.gate.retries, on_probation=False)
+        if self._stop.is_set():
+            return None
+        if decision.ruling is Ruling.CLEAR:
+            return GateResult(commit=head, failure=None)
+        if decision.ruling is Ruling.PARK:
+            failure = f"the gate fails, as it does on the base branch: {failures[merged]}"
+        else:
+            failure = f"the gate fails: {reruns.unsteady_failure(decision.record, failures[merged])}"
+        return GateResult(commit=head, failure=gist(self._mask(failure)))
 
     def _slot(self, use: Use) -> Slot:
         """A fork's is its own and always new, since `gate.keep` would hand what it leaves to the next."""

@@ -1,0 +1,125 @@
+"""Running `gate.check` and `verify` on a change, with the reruns and the probes of its base that the gate has."""
+
+import time
+from collections.abc import Mapping
+from functools import partial
+
+import anyio
+from anyio.to_thread import run_sync
+
+from swarm.core import refusals, reruns
+from swarm.core.agent import Ending, Outcome
+from swarm.core.checks import Checked, recorded_flakiness
+from swarm.core.job import SETUP, Job, JobResult, Stop, strict_step
+from swarm.core.model import Command
+from swarm.core.reruns import Ruling
+from swarm.core.results import Result
+from swarm.core.state import State
+from swarm.core.task import Change, Role, Task
+from swarm.git import changes
+from swarm.workspace.slot import Slot
+
+CHECK, VERIFY, GATE = "gate.check", "verify", "gate.command"
+
+
+class _NoVerdict(Exception):
+    """A run was stopped or could not start, so it says nothing about the change."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+async def check(slot: Slot, task: Task, state: State, log: str, stop: anyio.Event) -> Result:
+    """Check a change on its own base. If that is red and the target has moved, check it on the target."""
+    assert task.work
+    repo, change = slot.site.repo, task.work
+
+    async def check_as(placed: Change) -> Result:
+        try:
+            checked = await _Check(slot, task, placed, log, stop).decide(state)
+        except _NoVerdict as ended:
+            return Result(ended.outcome)
+        return Result(Outcome(ending=Ending.FINISHED), checked=checked)
+
+    tip = await run_sync(slot.site.target.tip)
+    if tip == change.base or not task.parked:
+        result = await check_as(change)
+        tip = await run_sync(slot.site.target.tip)
+        if tip == change.base or not result.checked or result.checked.ruling is not Ruling.PARK:
+            return result
+    merged = await run_sync(changes.merge, repo, tip, change)
+    if merged.conflicts:
+        return Result(Outcome(ending=Ending.FINISHED), conflicts=merged.conflicts)
+    commit = await run_sync(repo.commit, merged.tree, tip, task.spec.title)
+    return await check_as(Change(base=tip, commit=commit))
+
+
+class _Check:
+    def __init__(self, slot: Slot, task: Task, change: Change, log: str, stop: anyio.Event) -> None:
+        self._slot, self._task, self._change, self._log, self._stop = slot, task, change, log, stop
+        self._site, self._gate = slot.site, slot.site.config.gate
+        self._failed: JobResult | None = None  # The change's latest failure.
+        self._failed_at = 0.0
+        self._base_failed: JobResult | None = None
+
+    async def decide(self, state: State) -> Checked:
+        on_probation = refusals.is_on_probation(self._task, Role.CHECK)
+        flakiness = partial(recorded_flakiness, state, Role.CHECK)
+        decision = await reruns.decide(self._run_change, self._run_base, flakiness, self._gate.retries, on_probation)
+        failed = self._base_failed if decision.ruling is Ruling.PARK else self._failed
+        failure = failed.feedback(str(self._site.shown_logs / self._log)) if failed else ""
+        if decision.ruling is Ruling.BLAME:
+            failure = reruns.unsteady_failure(decision.record, failure)
+        return Checked(decision.ruling, self._change.base, failure, decision.record.unsteady)
+
+    async def _run_change(self) -> bool:
+        ran = await self._run(self._change.commit, {CHECK: self._gate.check, VERIFY: self._task.spec.verify})
+        if not ran.exit.ok:
+            self._failed, self._failed_at = ran, time.time()
+        return ran.exit.ok
+
+    async def _run_base(self) -> bool:
+        """Find out whether the step that failed could have passed."""
+        assert self._failed
+        base, step = self._change.base, self._failed.step
+        if self._site.founding and await run_sync(self._site.is_bare, base):
+            return True  # There is no project yet, so only the change can be at fault.
+        if step != VERIFY:
+            return self._base_passes(await self._run(base, {} if step == SETUP else {CHECK: self._gate.check}))
+        # `verify` is meant to fail without the change. The gate shows instead whether base and machine work.
+        commands = {CHECK: self._gate.check, GATE: self._gate.command}
+        turns = self._site.gate_turns
+        async with turns.take(self._stop):
+            if turns.has_passed(base, since=self._failed_at):
+                return True
+            started = time.time()
+            if self._base_passes(await self._run(base, commands)):
+                turns.note_pass(base, started)
+                return True
+            # If the change mends a red base, the machine works, and the base is no excuse for a failing `verify`.
+            return await self._mends(commands)
+
+    async def _mends(self, commands: Mapping[str, Command | None]) -> bool:
+        """Whether the change passes what its base fails. The base runs again, in case an outage has just ended."""
+        if not (await self._run(self._change.commit, commands)).exit.ok:
+            return False
+        return not self._base_passes(await self._run(self._change.base, commands))
+
+    def _base_passes(self, ran: JobResult) -> bool:
+        if ran.exit.ok:
+            return True
+        if ran.step == SETUP:
+            # No doer could start either, so this pauses the pool.
+            raise _NoVerdict(Outcome(ending=Ending.MACHINE_FAULT, detail=ran.failure))
+        self._base_failed = ran
+        return False
+
+    async def _run(self, commit: str, commands: Mapping[str, Command | None]) -> JobResult:
+        steps = tuple(strict_step(name, command, self._gate.timeout) for name, command in commands.items() if command)
+        job = Job(commit=commit, base=self._change.base, steps=steps, log=self._log)
+        ran = await self._slot.run(job, stop=self._stop)
+        if ran.exit.stop is Stop.CANCELLED:
+            raise _NoVerdict(Outcome(ending=Ending.INTERRUPTED))
+        if ran.exit.stop is Stop.UNSTARTED:
+            raise _NoVerdict(Outcome(ending=Ending.MACHINE_FAULT, detail=ran.failure))
+        return ran

@@ -1,0 +1,44 @@
+"""Keeping to `gate.parallel`. The queue runs the gate's command, and so do workers whose `verify` has failed."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+
+
+class GateTurns:
+    def __init__(self, parallel: int) -> None:
+        self._free = anyio.Semaphore(parallel)
+        self._latest_pass = ("", 0.0)  # A commit, and when its run started.
+
+    @asynccontextmanager
+    async def take(self, stop: anyio.Event) -> AsyncIterator[None]:
+        """Wait for a turn. Once `stop` is set none is needed, since a stopped job runs no command."""
+        taken = await self._acquire(stop)
+        try:
+            yield
+        finally:
+            if taken:
+                self._free.release()
+
+    async def _acquire(self, stop: anyio.Event) -> bool:
+        taken = False
+        async with anyio.create_task_group() as group:
+
+            async def give_up() -> None:
+                await stop.wait()
+                group.cancel_scope.cancel()
+
+            group.start_soon(give_up)
+            await self._free.acquire()
+            taken = True
+            group.cancel_scope.cancel()
+        return taken
+
+    def note_pass(self, commit: str, started: float) -> None:
+        self._latest_pass = (commit, started)
+
+    def has_passed(self, commit: str, since: float) -> bool:
+        """Whether a run of this commit began after that time and passed. So one probe serves all who wait for it."""
+        latest, started = self._latest_pass
+        return latest == commit and started >= since
