@@ -1,4 +1,4 @@
-"""The soak: a large backlog, agents that crash, hang, clash and lie, and a daemon that is killed at random."""
+"""The soak: a large backlog, agents that crash, hang, clash and lie, a busy user, and a daemon killed at random."""
 
 import random
 import signal
@@ -8,6 +8,7 @@ from collections import Counter
 import psutil
 
 from support.scratch import APPROVE, wait_for
+from support.user import User
 
 TASKS, WORKERS, KILLS = 500, 16, 100
 # A run notes each line of work outside the repository once it is on disk, so that lost work shows.
@@ -50,6 +51,7 @@ def test_soak(repo):
     for n, id in enumerate(ids):
         repo.add(id, depends_on=[dice.choice(ids[:n])] if n and dice.random() < 0.2 else [])
     repo.write({"README.md": "my edit\n"})
+    user = User(repo, random.Random(2))
 
     for kill in range(KILLS):
         assert len(repo.landed()) < TASKS, "the backlog ran out before the kills did"
@@ -59,6 +61,8 @@ def test_soak(repo):
             wait_for(lambda n=landed: repo.output().count(" landed: ") > n, "the queue to be at work")
         elif moment < 0.85:  # Otherwise the kill falls into start-up and recovery.
             wait_for(lambda n=before: len(repo.runs()) + len(repo.runs("reviewer")) > n, "work to go on")
+        if moment < 0.7:
+            user.act()
         time.sleep(dice.uniform(0, 0.8))
         daemon.kill()
         repo.finish(daemon, -signal.SIGKILL)
@@ -92,4 +96,5 @@ def test_soak(repo):
     )
     print(f"\n{TASKS} tasks and {KILLS} kills in {time.monotonic() - began:.0f} s")
     print(f"{landed_under_fire} landed before the last kill; {len(repo.lines('gated'))} gate runs")
+    print(f"The user: {dict(user.done)}")
     print(f"{len(repo.runs())} doer runs, {len(repo.runs('reviewer'))} reviews: {dict(seen)}")
