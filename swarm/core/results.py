@@ -147,7 +147,7 @@ def _needing(
     if wrong := graph.faults(specs).get(task.id):
         why = f"`needs` cannot hold: {wrong}. To propose a new task, use `followups`."
         return Step(fail(task, config.limits, why), "needs", why)
-    if unfinished := tuple(id for id in needs if state.tasks[id].stage is not Stage.DONE):
+    if unfinished := tuple(id for id in needs if not state.tasks[id].is_done):
         return Step(to_doer(task.but(needs=(*task.needs, *unfinished)), config.limits), "needs", listing(unfinished))
     # They landed during this run, or it has them already. Only in the first case is another run any use.
     if new := tuple(id for id in needs if id not in task.prerequisites):

@@ -77,7 +77,8 @@ def next_run(
         for task in tasks
         if task.stage is Stage.DO
         and is_idle(task)
-        and all(state.tasks[needed].stage is Stage.DONE for needed in task.prerequisites)
+        and not task.spec.draft
+        and all(state.tasks[needed].is_done for needed in task.prerequisites)
         and not task.accepted
         and contested.isdisjoint(task.contested)
         and not budget.task_refusal(task, config.limits, state.pool)

@@ -44,7 +44,8 @@ class Promises(RuleBasedStateMachine):
         self.seen = {}  # Queued tasks, as the queue last saw them.
         self.tokens, self.starts = Counter(), Counter()
         self.guarded, self.judged = set(), set()
-        self.target = {}
+        self.target = {}  # The commit of each task that is done.
+        self.landed = {}  # The identity of each commit that ever landed.
         for _ in range(3):
             self.race_on_one_task(random)
 
@@ -64,7 +65,7 @@ class Promises(RuleBasedStateMachine):
         assert lease.token > self.tokens[task.id] and lease.identity == task.identity and lease.role is not Role.GATE
         self.tokens[task.id] = lease.token
         if lease.role is Role.DOER:
-            assert all(self.world[needed].stage is Stage.DONE for needed in task.spec.depends_on)
+            assert all(needed in self.target and not self.world[needed].hold for needed in task.spec.depends_on)
             self.starts[task.id] += 1
             assert self.starts[task.id] <= RUNS and task.attempts < ATTEMPTS
         self.running.append(lease)
@@ -150,6 +151,8 @@ class Promises(RuleBasedStateMachine):
 
     @rule(id=IDS, what=st.sampled_from(["cancel", "retry", "approve", "reject", "answer"]))
     def decide(self, id, what):
+        if what == "retry" and self.world[id].hold is Hold.REWRITTEN:
+            del self.target[id]
         with suppress(SwarmError):
             getattr(decisions, what)(self.state, id, *(["because"] if what in ("reject", "answer") else []))
             # `retry` renews the caps, and a person's other decisions buy one more run.
@@ -202,6 +205,7 @@ class Promises(RuleBasedStateMachine):
             for member in self.state.queue.intent.members:
                 assert member.task not in self.target
                 self.target[member.task] = member.commit
+                self.landed[member.commit] = self.world[member.task].identity
         landing.settle(self.state, moved)
 
     @rule(random=st.randoms(use_true_random=True))
@@ -235,7 +239,7 @@ class Promises(RuleBasedStateMachine):
     @invariant()
     def done_means_landed(self):
         assert {id: task.commit for id, task in self.state.tasks.items() if task.stage is Stage.DONE} == self.target
-        assert {m.task: m.commit for each in self.state.receipts.values() for m in each.members} == self.target
+        assert {m.commit for each in self.state.receipts.values() for m in each.members} == self.landed.keys()
 
     @invariant()
     def only_what_every_judge_passed_is_queued(self):
@@ -243,7 +247,8 @@ class Promises(RuleBasedStateMachine):
         for task in self.state.tasks.values():
             assert task.stage in (Stage.DO, Stage.CANCELLED) or task.work in self.guarded
             if task.stage in (Stage.QUEUE, Stage.DONE):
-                assert all((role, task.identity) in self.judged for role, there in judges.items() if there)
+                identity = self.landed[task.commit] if task.commit else task.identity
+                assert all((role, identity) in self.judged for role, there in judges.items() if there)
 
     @invariant()
     def after_the_intent_nothing_changes_its_members(self):
@@ -261,7 +266,7 @@ class Promises(RuleBasedStateMachine):
     @invariant()
     def a_hold_says_why(self):
         for task in self.state.tasks.values():
-            assert not task.hold or (task.reason and not task.finished)
+            assert not task.hold or (task.reason and task.finished == (task.hold is Hold.REWRITTEN))
             assert task.stage is not Stage.REVIEW or next_role(task, self.config) is not Role.GATE
 
     def teardown(self):

@@ -116,7 +116,7 @@ def test_what_a_killed_daemon_left_half_done_is_undone_by_the_next(repo, target)
 
 
 def test_a_full_disk_leaves_no_truncated_file(repo, target, bubblewrap):
-    old, new = prepare(repo, f"{CHANGE}; head -c 3000000 /dev/zero >> z/z.txt")
+    old, new = prepare(repo, f"{CHANGE}; yes | head -c 3000000 >> z/z.txt")
     small = repo.root / "small"
     small.mkdir()
     script = f"""set -e; cp -a {repo.path} {small}/repo; cd {small}/repo
