@@ -44,15 +44,15 @@ def add(git: Git, paths: Sequence[str]) -> dict[str, str]:
 
 
 def refused_among(git: Git, paths: Sequence[str]) -> dict[str, str]:
-    """Find the files that git refuses, by bisection. No object is written, so a full disk refuses none."""
+    """Find the files that git refuses, by bisection. git makes some of its checks only when it writes an object."""
     with tempfile.TemporaryDirectory() as scratch:
         # A missing index is an empty one, so git looks at each file afresh.
-        trial = git.but(GIT_INDEX_FILE=f"{scratch}/index")
+        trial = git.but("-c", "core.fsync=none", GIT_INDEX_FILE=f"{scratch}/index", GIT_OBJECT_DIRECTORY=scratch)
         refused: dict[str, str] = {}
         groups = [list(paths)]
         while groups:
             group = groups.pop()
-            done = trial.attempt(*_ADD, "--info-only", "--stdin", stdin=join(group))
+            done = trial.attempt(*_ADD, "--stdin", stdin=join(group))
             Path(scratch, "index").unlink(missing_ok=True)
             if not done.code and _SKIPPED not in done.err:
                 continue

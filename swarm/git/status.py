@@ -7,7 +7,8 @@ from pathlib import Path
 from swarm.git.command import Git, GitError, split
 from swarm.git.objects import SUBMODULE
 
-_UNREADABLE = re.compile(r"^warning: could not open directory '(.*)': (.*)$", re.MULTILINE)
+# git cuts a long warning short, and the reason is then lost.
+_UNREADABLE = re.compile(r"^warning: could not open directory '(.*?)(?:': ([^:\n]*))?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ def of_files(git: Git) -> Status:
     done = git.attempt("status", *asked, "--ignore-submodules=dirty")
     if done.code:
         raise GitError(f"git status failed in {git.cwd}: {done.err}")
-    status = Status(unreadable=dict(_UNREADABLE.findall(done.err)), has_warnings=bool(done.err))
+    unreadable = {path: why or "its name is too long" for path, why in _UNREADABLE.findall(done.err)}
+    status = Status(unreadable=unreadable, has_warnings=bool(done.err))
     for entry in split(done.out):
         if entry.startswith("? "):
             status.new.append(entry[2:])

@@ -36,7 +36,7 @@ def test_logins_histories_other_projects_and_swarms_state_are_hidden(sandboxed):
     names = [*hidden, ".claude/.credentials.json"]
     hire_claude(repo, doer=f"{reading(repo, names, 'doer.read')}; {WRITE}", gate=reading(repo, names, "gate.read"))
     repo.add(
-        "a", verify=reading(repo, names, "gate.read") + f"; cat {repo.home}/code/other/main.c >> $LOG/gate.read; :"
+        "a", verify=reading(repo, names, "gate.read") + f"; cat {repo.home}/code/other/main.c >> $LOG/gate.read || :"
     )
     repo.run()
     assert (repo.lines("doer.read"), repo.lines("gate.read")) == ([".claude/.credentials.json"], [])

@@ -147,12 +147,12 @@ def test_a_link_in_a_change_cannot_lead_a_copy_out_of_the_slot(repo):
     outside = repo.root / "outside"
     outside.mkdir()
     repo.write({"conf/.env": "KEY=dummy\n"})
-    repo.configure(
-        doer=f"rm -r conf; ln -s {outside} conf", reviewer="true", tables={"workers": {"copy": ["conf/.env"]}}
-    )
+    repo.configure(doer=f"rm -r conf; ln -s {outside} conf", tables={"workers": {"copy": ["conf/.env"]}})
     repo.add("a")
     repo.run(code=1)
-    assert repo.runs("reviewer") and list(outside.iterdir()) == []
+    # The guard refuses the link, so the second run starts from saved work that has it.
+    assert repo.git("show", f"{repo.tasks()['a']['work']}:conf") == str(outside)
+    assert repo.results("a").count("broke a guard") == 2 and list(outside.iterdir()) == []
 
 
 def test_polling_status_fails_no_commit_and_a_held_out_recording_stays_out_of_slots(repo):

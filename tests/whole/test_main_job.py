@@ -56,7 +56,7 @@ def test_a_failed_check_or_verify_goes_back_before_any_review(repo):
     repo.configure(
         doer="touch file$N",
         reviewer=APPROVE,
-        tables={"gate": {"check": "ls file2"}, "limits": {"attempts": 3}},
+        tables={"gate": {"check": "[ ! -e file1 ] || ls file2"}, "limits": {"attempts": 3}},
     )
     repo.add("a", verify="ls file3")
     repo.run()

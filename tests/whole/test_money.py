@@ -125,7 +125,7 @@ def test_a_budget_with_an_unpriced_runtime_is_refused(repo):
 
 def test_endless_findings_hold_one_task_and_a_stall_pauses_all(repo):
     reject = """report "{\\"verdict\\": \\"reject\\", \\"findings\\": [\\"flaw $N\\"]}" """
-    repo.configure(reviewer=f"[ $SWARM_TASK = b ] && {APPROVE} || {reject}")
+    repo.configure("echo $N > $SWARM_TASK.txt", f"[ $SWARM_TASK = b ] && {APPROVE} || {reject}")
     repo.add("a", "b")
     repo.run(code=1)
     held = repo.json("task", "show", "a")

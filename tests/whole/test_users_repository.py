@@ -183,8 +183,8 @@ def test_what_swarm_writes_in_a_shared_repository_is_open_to_the_group(scratch):
 
 
 def test_doctor_creates_no_target(repo):
-    repo.configure()
+    repo.configure(tables={"repo": {"target": "new"}})
     repo.add("a")
     refs = repo.git("for-each-ref")
-    repo.swarm("doctor", "--target", "new")
+    repo.swarm("doctor")
     assert repo.git("for-each-ref") == refs

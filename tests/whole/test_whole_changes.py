@@ -197,15 +197,16 @@ def test_git_crypt_files_are_plain_in_slots_and_land_encrypted(repo):
     need("git-crypt")
     repo.git("crypt", "init")
     repo.commit({".gitattributes": "*.enc filter=git-crypt diff=git-crypt\n"})
-    repo.commit({"old.enc": "plain text\n"})
-    plain = "grep -qx 'plain text' old.enc"
+    text = "plain text, long enough for git-crypt's diff\n"
+    repo.commit({"old.enc": text})
+    plain = "grep -q '^plain text' old.enc"
     doer = f"""set -e; {plain}; echo more >> old.enc; echo new > new.enc; git diff | grep -x +more
         git add -A; git commit -qm mine; git-crypt lock; git-crypt unlock "$LOG/key" """
     repo.git("crypt", "export-key", str(repo.log / "key"))
     repo.configure(doer=doer, reviewer=f"{plain} && git status && {APPROVE}", gate=plain)
     repo.add("a")
     repo.run()
-    assert repo.runs() == ["a"] and (repo.path / "old.enc").read_text() == "plain text\nmore\n"
+    assert repo.runs() == ["a"] and (repo.path / "old.enc").read_text() == f"{text}more\n"
     for name in ("old.enc", "new.enc"):
         stored = subprocess.check_output(["git", "cat-file", "blob", f"main:{name}"], cwd=repo.path, env=repo.env)
         assert stored.startswith(b"\0GITCRYPT")
