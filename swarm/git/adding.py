@@ -37,13 +37,13 @@ def add(git: Git, paths: Sequence[str]) -> dict[str, str]:
     done = git.attempt(*_ADD, "--stdin", stdin=join(paths))
     if not done.code and _SKIPPED not in done.err:
         return {}
-    refused = refused_among(git, paths)
+    refused = _refused_among(git, paths)
     # If no file is to blame, as on a full disk, this fails again.
     git(*_ADD, "--stdin", stdin=join(path for path in paths if path not in refused))
     return refused
 
 
-def refused_among(git: Git, paths: Sequence[str]) -> dict[str, str]:
+def _refused_among(git: Git, paths: Sequence[str]) -> dict[str, str]:
     """Find the files that git refuses, by bisection. git makes some of its checks only when it writes an object."""
     with tempfile.TemporaryDirectory() as scratch:
         # A missing index is an empty one, so git looks at each file afresh.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from swarm.git import adding, status
-from swarm.git.command import Git, GitError, join, split
+from swarm.git.command import Git, GitError, join, settings, split
 from swarm.git.objects import FILE, SUBMODULE
 from swarm.git.repository import Repository
 from swarm.git.status import Status, Tracked
@@ -39,22 +39,9 @@ def look(git: Git) -> Status:
     try:
         return status.of_files(git)
     except GitError:
-        # The cause may be a filter that refuses one edited file. git is then told not to read that file.
-        entries = [entry.partition("\t") for entry in split(git("ls-files", "-z", "--stage"))]
-        suspects = set(split(git("diff-files", "-z", "--name-only", "--ignore-submodules")))
-        refused = adding.refused_among(git, [path for path in suspects if is_file(git.cwd, path)])
-        if not refused:
-            raise
-        git("update-index", "-z", "--assume-unchanged", "--stdin", stdin=join(refused))
-        try:
-            found = status.of_files(git)
-        finally:
-            git("update-index", "-z", "--no-assume-unchanged", "--stdin", stdin=join(refused))
-        for facts, _, path in entries:
-            if path in refused:
-                mode, id, _ = facts.split()
-                found.changed[path] = Tracked(mode, id, mode_now="")
-        return found
+        # The cause may be a required filter that refuses one file. Once it is optional, that file shows as edited.
+        required = split(git.attempt("config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.required$").out)
+        return status.of_files(git.but(*settings(*(f"{key}=false" for key in required))))
 
 
 def take(

@@ -179,7 +179,9 @@ def test_what_swarm_writes_in_a_shared_repository_is_open_to_the_group(scratch):
     # git itself makes a worktree's own folder under the umask.
     written = [path for path in set(git_dir.rglob("*")) - before if "worktrees" not in path.relative_to(git_dir).parts]
     closed = [path for path in written if not path.stat().st_mode & stat.S_IWGRP]
-    assert all(path.is_file() and "objects" in path.parts for path in closed if path.name != "swarm-home"), closed
+    # Objects are read-only, and the other two files are replaced whole, which takes only the right to their folder.
+    others = [path for path in closed if path.name not in ("swarm-home", "daemon.json")]
+    assert all(path.is_file() and "objects" in path.parts for path in others), others
 
 
 def test_doctor_creates_no_target(repo):
