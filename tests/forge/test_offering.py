@@ -221,3 +221,11 @@ def test_an_issue_is_rejected_approved_and_offered_and_closes_with_the_merge(for
     forge.merge(pull["number"], "squash")
     wait_for(lambda: forge.issue(issue)["state"] == "closed", "the issue to close")
     assert forge.tip("main") in forge.said(issue)[0]
+
+
+def test_doctor_pushes_nothing(github, repo):
+    attach(github, repo, "pull_request")
+    repo.add("a")
+    refs = github.git("for-each-ref")
+    repo.swarm("doctor")
+    assert github.git("for-each-ref") == refs

@@ -74,7 +74,7 @@ def test_the_daemon_reviews_what_a_writer_labelled_and_charges_the_pool(forge, r
 
 def test_a_forks_code_runs_only_once_that_commit_is_labelled(forge, repo, bubblewrap):
     tables = APPROVING | {"workers": {"copy": [".env"], "setup": 'echo >> "$LOG/setups"'}}
-    forge.attach(repo, reviewer=REVIEWER, gate='! touch "$HOME/escaped"', tables=tables)
+    forge.attach(repo, reviewer=REVIEWER, gate='touch "$HOME/escaped"', tables=tables)
     repo.write({".env": "KEY=a-private-value\n"})
     number = forge.propose("topic", {"a": "1\n"}, fork=True)
     assert "it is from a fork" in repo.swarm("review", number, code=1)
@@ -86,6 +86,7 @@ def test_a_forks_code_runs_only_once_that_commit_is_labelled(forge, repo, bubble
     forge.label(number)
     repo.swarm("review", number)
     assert approvals(forge, number) == [head] and ".env" not in repo.lines("files") and "a" in repo.lines("files")
+    assert not (repo.home / "escaped").exists()
     forge.let_time_pass()
     forge.push("topic", {"a": "3\n"}, fork=True)
     repo.swarm("review", number, code=1)

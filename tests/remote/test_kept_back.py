@@ -62,7 +62,9 @@ def test_a_large_file_with_a_secret_is_not_uploaded(team):
     vm.write({".env": f"API_KEY={VALUE}\n"})
     vm.add("lfs", "huge")
     vm.run(code=1)
-    assert team.git("for-each-ref", "refs/swarm/work") == "" and not list(team.bare.glob("lfs/objects/*/*/*"))
+    assert team.git("for-each-ref", "refs/swarm/work/lfs") == "" and not list(team.bare.glob("lfs/objects/*/*/*"))
+    # The saved work of `huge` has only a note in place of its file.
+    assert "huge" in pushed(team) and VALUE not in pushed(team)
 
 
 def test_another_clone_runs_a_masked_verify_from_its_file_or_else_asks(team):

@@ -35,7 +35,8 @@ def night(tmp_path_factory):
     repo = Scratch(tmp_path_factory.mktemp("night"))
     repo.env |= {"ANTHROPIC_API_KEY": SECRETS["key"], "DB_PASSWORD": SECRETS["password"]}
     repo.write({".env": f"API_TOKEN={SECRETS['copied']}\n"})
-    tables = {"roles.doer": {"env": {"FOR_DOER": SECRETS["role"]}}, "workers": {"copy": [".env"]}}
+    doer = {"env": {"FOR_DOER": SECRETS["role"]}, "pass_env": ["DB_PASSWORD"]}
+    tables = {"roles.doer": doer, "workers": {"copy": [".env"]}}
     repo.configure(DOER, REVIEWER, gate="! ls red.txt", tables=tables)
     repo.add("a", "asks", "red", text=f"Use {SECRETS['key']}")
     repo.run(code=1)

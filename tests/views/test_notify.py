@@ -2,7 +2,6 @@ import json
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -18,6 +17,8 @@ from swarm.daemon.notifying import notifying
 from swarm.git.repository import Repository
 from swarm.ledger.ledger import Ledger
 from swarm.ledger.live import LiveLedger
+from swarm.workspace.home import Home
+from swarm.workspace.site import Site
 
 from support.scratch import wait_for
 from support.world import World, configured
@@ -153,6 +154,8 @@ def test_a_trial_message_names_the_receiver_that_failed(repo, receiver):
 def test_only_the_daemon_that_runs_the_queue_sends(repo, monkeypatch, leader, lines):
     monkeypatch.setattr("os.environ", repo.env)
     git, config = Repository.find(repo.path), configured(notify={"command": 'cat > "$LOG/told"'})
+    site = Site(git, Home.of(git.common_dir), config, "main")
+    site.home.create()
 
     def run_short(state):
         state.queue = state.queue.but(owner=leader)
@@ -160,7 +163,7 @@ def test_only_the_daemon_that_runs_the_queue_sends(repo, monkeypatch, leader, li
 
     async def live():
         ledger = LiveLedger(Ledger(git), anyio.Event())
-        async with notifying(SimpleNamespace(repo=git, config=config, jobs_marker="test:"), ledger, "me", print):
+        async with notifying(site, ledger, "me", print):
             await ledger.update(run_short)
 
     anyio.run(live)

@@ -34,7 +34,8 @@ def test_systemd_accepts_the_unit_and_no_key_is_in_it(scratch, name):
 
 
 def test_the_launchd_agents_command_lands_a_task_with_the_variables_of_its_file(repo):
-    repo.configure(doer='echo "$MY_TOKEN" | tee a.txt')
+    doer = 'echo "$MY_TOKEN" | tee "$LOG/token"; touch a.txt'
+    repo.configure(doer, tables={"roles.doer": {"pass_env": ["MY_TOKEN"]}})
     repo.add("a")
     text, advice = printed(repo, "--launchd")
     agent, variables = plistlib.loads(text.encode()), Path(re.search(r"/\S+service\.env", advice)[0])
@@ -46,7 +47,7 @@ def test_the_launchd_agents_command_lands_a_task_with_the_variables_of_its_file(
             wait_for(repo.landed, "the landing")
         finally:
             daemon.terminate()
-    assert daemon.returncode == 143 and repo.read("a.txt") == "from-the-file"
+    assert daemon.returncode == 143 and repo.lines("token") == ["from-the-file"]
     assert "from-the-file" not in repo.swarm("export")
 
 

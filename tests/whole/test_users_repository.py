@@ -182,11 +182,3 @@ def test_what_swarm_writes_in_a_shared_repository_is_open_to_the_group(scratch):
     # Objects are read-only, and the other two files are replaced whole, which takes only the right to their folder.
     others = [path for path in closed if path.name not in ("swarm-home", "daemon.json")]
     assert all(path.is_file() and "objects" in path.parts for path in others), others
-
-
-def test_doctor_creates_no_target(repo):
-    repo.configure(tables={"repo": {"target": "new"}})
-    repo.add("a")
-    refs = repo.git("for-each-ref")
-    repo.swarm("doctor")
-    assert repo.git("for-each-ref") == refs
