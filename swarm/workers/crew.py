@@ -19,7 +19,7 @@ from swarm.core.schedule import Offer, Wait
 from swarm.core.scope import Scope
 from swarm.core.state import Lease, State
 from swarm.core.task import Role
-from swarm.core.text import safe_name
+from swarm.core.text import one_line, safe_name
 from swarm.ledger.live import LiveLedger
 from swarm.runtimes.billing import AgentTerms
 from swarm.workers.recovery import cut_short
@@ -147,7 +147,7 @@ class Crew:
         if not self._begun or self._claims or (not draining and any(id in self._scope for id in state.locks)):
             return False
         outlook = self.outlook(state)
-        return not outlook.hopeful if isinstance(outlook, Wait) else bool(self._site.shortage(memory=False))
+        return not outlook.hopeful if isinstance(outlook, Wait) else bool(self._lacking(memory=False))
 
     def _config(self, state: State) -> Config:
         """With the number of workers that `swarm scale` gave."""
@@ -170,9 +170,17 @@ class Crew:
             await changed.wait()
         return []
 
+    def _lacking(self, memory: bool) -> str | None:
+        """Say why no run should start just now."""
+        try:
+            self._site.target.tip()
+        except FAULTS as fault:
+            return one_line(str(fault), 400)
+        return self._site.shortage(memory)
+
     async def _is_short(self) -> bool:
         """With nothing running, waiting would free no memory."""
-        before, self.shortage = self.shortage, self._site.shortage(memory=bool(self._claims))
+        before, self.shortage = self.shortage, self._lacking(memory=bool(self._claims))
         if self._site.cluster and not self._site.cluster.agents and not self._claims:
             self.shortage = "no node of the cluster has room for an agent"
         if self.shortage != before:

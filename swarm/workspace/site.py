@@ -137,9 +137,8 @@ class Site:
         )
 
     def shortage(self, memory: bool) -> str | None:
-        """Why no run should start just now."""
+        """What this machine lacks for another run, if anything."""
         try:
-            self.target.tip()
             if not self.home.root.exists():
                 self.home.create()  # The user has deleted it.
             for folder in (self.home.root, self.repo.common_dir):
