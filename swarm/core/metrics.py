@@ -18,7 +18,7 @@ class Metric(Model):
     name: str | None = None
     command: Command
     direction: Literal["lower", "higher"]  # The better one.
-    tolerance: float | str = 0  # A string is a percentage of the base's value.
+    tolerance: float | str = 0.0  # A string is a percentage of the base's value.
 
     @field_validator("tolerance", mode="before")
     @classmethod
