@@ -159,12 +159,3 @@ def test_the_roles_command_replaces_the_executable(claude, command):
     claude.run(Shell("echo $WRAPPED"), Deliver({}), command=command)
 
     assert claude.asked.results == ("yes",)
-
-
-def test_another_config_folder_is_writable_in_the_sandbox(claude):
-    folder = claude.home / "other"
-
-    outcome = claude.run(Shell("true"), Deliver({}), sandboxed=True, env={"CLAUDE_CONFIG_DIR": str(folder)})
-
-    assert outcome.ending is Ending.FINISHED
-    assert (folder / ".claude.json").exists()

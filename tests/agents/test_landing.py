@@ -47,6 +47,26 @@ def test_several_runs_share_one_home(repo, hire, confinement):
 
 
 @only(*QUICK)
+@pytest.mark.parametrize("mode", ["bwrap", "landlock"])
+def test_a_folder_that_a_variable_has_moved_is_read_and_not_written(cli, repo, model, hire, mode):
+    name = cli.role["runtime"]
+    variable, instructions = {"claude": ("CLAUDE_CONFIG_DIR", "CLAUDE.md"), "codex": ("CODEX_HOME", "AGENTS.md")}[name]
+    (repo.home / f".{name}").mkdir(exist_ok=True)
+    folder = (repo.home / f".{name}").rename(repo.home / "other")
+    (folder / instructions).write_text("The user's own rule.\n")
+    repo.env[variable] = str(folder)
+    before = sorted(folder.rglob("*"))
+    hire({"sandbox": {"mode": mode}})
+    repo.add("a", text="mock-run: touch a.txt")
+
+    repo.run()
+
+    assert repo.landed() == ["a"]
+    assert "The user's own rule." in next(asked for asked in model.requests if asked.can_write).body
+    assert sorted(folder.rglob("*")) == before
+
+
+@only(*QUICK)
 @pytest.mark.parametrize("file", ["AGENTS.md", "docs/rules.md"], ids=["direct", "linked"])
 def test_the_reviewer_takes_its_instructions_from_the_base(repo, model, hire, file):
     if file != "AGENTS.md":
