@@ -94,6 +94,26 @@ def take(
     return taken
 
 
+def write_pruned_again(worktree: Worktree) -> None:
+    """Mend an index that names objects which `git gc` has pruned. git trusts an index, and would not write them."""
+    worktree.unlock()
+    git, objects = worktree.git, worktree.repo.objects
+    whole, pruned = [], []
+    for entry in split(git("ls-files", "-z", "--stage")):
+        if entry.startswith(SUBMODULE) or objects.size(entry.split()[1]) is not None:
+            whole.append(entry)
+        else:
+            pruned.append(entry.partition("\t")[2])
+    # A new index knows of no trees. It takes the old one's place in one step, so a kill leaves one of the two.
+    new_index = worktree.git_dir / "index-mended"
+    new_index.unlink(missing_ok=True)
+    mending = git.but(GIT_INDEX_FILE=str(new_index))
+    mending("read-tree", "--empty")
+    mending("update-index", "-z", "--index-info", stdin=join(whole))
+    adding.add(mending, [path for path in pruned if is_file(worktree.folder, path)])
+    new_index.replace(worktree.index)
+
+
 def _open_nested(repo: Repository, git: Git, found: Status, left_out: LeftOut) -> tuple[Status, set[str]]:
     """List the files of nested repositories too. git looks inside one once the index has an entry there."""
     opened: set[str] = set()

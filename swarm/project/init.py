@@ -122,7 +122,7 @@ def _notes(
         notes.append(f"Found no test command. Set gate.command in {CONFIG_FILE}: `swarm up` needs one.")
     notes += [f"Install `{each.program}`: it is not on PATH." for each in toolchains if not shutil.which(each.program)]
     if toolchains and not any(file.rpartition("/")[2] == ".gitignore" for file in tracked):
-        notes.append("Commit a .gitignore: caches and build output that git does not ignore become part of a change.")
+        notes.append("Commit a .gitignore: build output that git does not ignore becomes part of a change.")
     if agent:
         notes.append(f"`{agent}` does the tasks, and a fresh `{agent}` reviews each change.")
     else:

@@ -21,6 +21,7 @@ from swarm.core.task import Change
 from swarm.core.text import digest, listing, one_line, safe_name
 from swarm.git import adding, ignores, private, snapshots, status, unmerged
 from swarm.git.command import GitError
+from swarm.git.pruning import wait_for_gc
 from swarm.git.snapshots import Taken
 from swarm.git.status import Staged
 from swarm.git.worktree import Checkout, Worktree
@@ -83,10 +84,13 @@ class Unsaved(Model):
 
 def save(site: Site, worktree: Worktree, git_dir: Path, unsaved: Unsaved, began_ns: int) -> Snapshot:
     """Save all that a run left. `began_ns` is when it began, by the clock of the slot's file system."""
+    wait_for_gc(site.repo)
     try:
         return _Saving(site, worktree, git_dir, unsaved, began_ns).save()
     except (GitError, PermissionError):
         files.open_up(worktree.folder)
+        wait_for_gc(site.repo)
+        snapshots.write_pruned_again(worktree)
         return _Saving(site, worktree, git_dir, unsaved, began_ns).save()
 
 
@@ -122,6 +126,9 @@ class _Saving:
         else:
             return Snapshot(change=None, base=base, messages=messages, ignored=ignored)
         repo.refs.set(ref, commit)
+        wait_for_gc(repo)
+        if not repo.has_whole(commit, base):
+            raise GitError("`git gc` pruned some of the work while it was being saved")
         return Snapshot(change=Change(base=base, commit=commit), messages=messages, ignored=ignored)
 
     def _left_out(self, path: str, tracked: bool) -> bool:

@@ -118,6 +118,30 @@ def test_changes_land_after_gc_has_pruned_their_stacked_commits(repo):
     assert_landed_free_of_charge(repo, "a", "b", "c")
 
 
+@pytest.mark.parametrize("pruned", ["new", "new/a.txt"], ids=["tree", "blob"])
+def test_work_that_gc_prunes_while_it_is_being_saved_is_saved_again(repo, pruned):
+    git = shutil.which("git", path=repo.env["PATH"])
+    # A real gc does this only if it starts at the right moment.
+    pruning_git = f"""#!/bin/sh
+        case "$*" in *write-tree) ;; *) exec {git} "$@";; esac
+        tree=$({git} "$@") || exit
+        if mkdir "{repo.log}/pruned" 2>/dev/null; then
+            rm -f "{repo.path}/.git/objects/$({git} -C "{repo.path}" rev-parse $tree:{pruned} | sed 's,..,&/,')"
+        fi
+        echo $tree"""
+    (repo.root / "pruning").mkdir()
+    (repo.root / "pruning/git").write_text(pruning_git)
+    (repo.root / "pruning/git").chmod(0o755)
+    repo.configure(doer="mkdir new; echo work > new/a.txt", tables=ONE_ATTEMPT)
+    repo.add("a")
+    repo.env["PATH"] = f"{repo.root / 'pruning'}:{repo.env['PATH']}"
+
+    repo.run()
+
+    assert (repo.log / "pruned").exists() and repo.read("new/a.txt") == "work"
+    assert_landed_free_of_charge(repo, "a")
+
+
 @pytest.mark.parametrize("during", ["doer", "reviewer", "gate"])
 def test_deleting_the_state_folder_costs_no_attempt(repo, during):
     slow = "if [ $N = 1 ]; then mark gating; await go; fi; "
