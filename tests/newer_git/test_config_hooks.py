@@ -1,7 +1,5 @@
 """From git 2.54, a hook can be a command in the config. swarm's git runs none."""
 
-from pathlib import Path
-
 import pytest
 
 from support.scratch import WRITE
@@ -13,32 +11,21 @@ EVENTS = (
 DOER = f"""echo 'echo edited "$1" >> "$LOG/hooked"' > hook.sh; {WRITE}"""
 
 
-@pytest.fixture(params=["2.54", "2.56"])
-def hooked(request, tmp_path):
-    """Gives a scratch repository this git, and a hook for each event that runs a script of the worktree."""
-    program = Path(__file__).parents[2] / ".gits" / request.param / "bin/git"
-    if not program.exists():
-        pytest.skip("run tests/newer_git/install.sh")
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/git").symlink_to(program)
-
-    def add_hooks(repo):
-        repo.env["PATH"] = f"{tmp_path / 'bin'}:{repo.env['PATH']}"
-        for event in EVENTS:
-            repo.git("config", f"hook.on {event}.event", event)
-            repo.git("config", f"hook.on {event}.command", f'echo {event} >> "$LOG/hooked"; sh ./hook.sh {event}; :')
-        repo.git("hook", "run", "pre-commit")
-        assert repo.lines("hooked") == ["pre-commit"]
-        (repo.log / "hooked").unlink()
-
-    return add_hooks
+def add_hooks(repo):
+    """Gives a scratch repository a hook for each event that runs a script of the worktree."""
+    for event in EVENTS:
+        repo.git("config", f"hook.on {event}.event", event)
+        repo.git("config", f"hook.on {event}.command", f'echo {event} >> "$LOG/hooked"; sh ./hook.sh {event}; :')
+    repo.git("hook", "run", "pre-commit")
+    assert repo.lines("hooked") == ["pre-commit"]
+    (repo.log / "hooked").unlink()
 
 
 @pytest.mark.parametrize("target", ["main", "other"])
-def test_no_hook_runs_from_claim_to_landing(repo, hooked, target):
+def test_no_hook_runs_from_claim_to_landing(repo, target):
     repo.commit({"hook.sh": ""})
     repo.configure(f"{DOER}; git add -A; git commit -qm Mine")
-    hooked(repo)
+    add_hooks(repo)
     repo.add("a", "b")
     tree = repo.json("takeover", "b")["worktree"]
     repo.write({f"{tree}/b.txt": "b\n"})
@@ -48,10 +35,10 @@ def test_no_hook_runs_from_claim_to_landing(repo, hooked, target):
     assert repo.lines("hooked") == [] and {"a.txt", "b.txt"} <= repo.files(target)
 
 
-def test_no_hook_runs_with_a_shared_remote(team, hooked):
+def test_no_hook_runs_with_a_shared_remote(team):
     team.first.commit({"hook.sh": ""})
     vm = team.configure(DOER)
-    hooked(vm)
+    add_hooks(vm)
     vm.add("a")
     vm.run()
     assert vm.lines("hooked") == [] and team.landed() == ["a"]
