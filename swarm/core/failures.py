@@ -5,6 +5,7 @@
 3. A case with no task joins one with its signature that has room. The rest are grouped, smallest first, and split.
 4. What a finished task leaves failing is its signature's next generation. Past the cap, that waits for a person.
 5. A target that does not build is one task, and says nothing of the others.
+6. No task is filed while the change of an earlier one is in the merge queue, since that may fix the cases too.
 """
 
 import re
@@ -67,6 +68,11 @@ def awaited(state: State, oracle: OracleConfig) -> list[Task]:
     return [task for task in map(state.find, oracle.after) if task.stage is not Stage.DONE]
 
 
+def too_early_to_file(state: State, oracle: OracleConfig) -> bool:
+    about_to_land = any(task.stage is Stage.QUEUE and not task.hold for task, _ in _tasks(state))
+    return about_to_land or bool(awaited(state, oracle))
+
+
 def revise(state: State, survey: Survey, oracle: OracleConfig) -> None:
     """Brings the open tasks up to date. No move of the target may be under way."""
     if not survey.builds:
@@ -125,7 +131,7 @@ def _close_fixed(state: State, survey: Survey) -> None:
 
 def unfiled(state: State, survey: Survey, oracle: OracleConfig, landed: Collection[str] = ()) -> list[Spec]:
     """The tasks that are due. `landed` has the ids on the target, which a fresh clone's ledger does not know."""
-    if not oracle.tasks or awaited(state, oracle):
+    if not oracle.tasks or too_early_to_file(state, oracle):
         return []
     if not survey.builds and any(failure.unbuilt and task.stage is not Stage.DONE for task, failure in _tasks(state)):
         return []

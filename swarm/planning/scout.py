@@ -74,7 +74,7 @@ class Scout:
 
     def _situation(self, state: State) -> tuple[str | None, bool]:
         assert self._oracle
-        return self._site.repo.tip(self._site.branch), bool(failures.awaited(state, self._oracle))
+        return self._site.repo.tip(self._site.branch), failures.too_early_to_file(state, self._oracle)
 
     async def _try(self) -> None:
         from swarm.oracle.ratchet import Stopped

@@ -64,6 +64,15 @@ def test_a_case_that_fails_anew_joins_that_signatures_task_unless_its_change_is_
     assert len(state.tasks) == 3
 
 
+def test_no_task_is_filed_while_a_change_that_may_fix_its_cases_is_about_to_land():
+    state = State()
+    look(state, {"a": "x", "bb": None})
+    state.put(owner(state, "a").but(stage=Stage.QUEUE))
+    assert look(state, {"a": "x", "bb": "y"}) == [["a"]]
+    state.put(owner(state, "a").but(hold=Hold.APPROVAL))
+    assert look(state, {"a": "x", "bb": "y"}) == [["a"], ["bb"]]
+
+
 def test_what_is_left_is_the_next_generation_and_waits_for_a_person_past_the_cap():
     state, seen = State(), []
     for _ in range(3):
