@@ -49,8 +49,10 @@ class Ledger:
         """`decide` edits the state that it is given. It runs again whenever another writer got in first."""
         for _ in range(MOST_SWAPS):
             state = self.read().fork()
-            result, new = decide(state), self._draft(state, self.version.commit)
-            if not new.commit or self._repo.refs.swap(REF, new.commit, self.version.commit):
+            old = self.version  # `decide` may read the ledger again, and so move `self.version` on.
+            result = decide(state)
+            new = self._draft(state, old, old.commit)
+            if not new.commit or self._repo.refs.swap(REF, new.commit, old.commit):
                 self._adopt(new)
                 return result
         raise self._contended()
@@ -76,11 +78,11 @@ class Ledger:
             self.version = load(self._repo.objects, commit, self.version)
         return self.version.state
 
-    def _draft(self, state: State, parent: str | None) -> Version:
-        """Stores a commit, unless nothing has changed."""
-        if sharing.is_edited(state, self.version.state):
-            sharing.mask_edits(state, self.version.state, self._mask())
-        folders, objects = dump(self._repo.objects, state, self.version)
+    def _draft(self, state: State, old: Version, parent: str | None) -> Version:
+        """Store a commit, unless `state` is still as `old` has it."""
+        if sharing.is_edited(state, old.state):
+            sharing.mask_edits(state, old.state, self._mask())
+        folders, objects = dump(self._repo.objects, state, old)
         if not objects:
             return Version(None, state)
         commit = self._repo.draft(objects[-1].id, parent, journal.message(state.events), self._author)

@@ -88,14 +88,15 @@ class SharedLedger(Ledger):
             old = self._known()
             if arrived := self._arrived():
                 return cast(T, arrived.result)
+            version, head = self.version, self._head  # `decide` may read the ledger again, and so move both on.
             result = decide(state := old.fork())
             sharing.hold_refused(state, self._refused)
-            new = self._draft(state, None if self._cut else self.version.commit)
+            new = self._draft(state, version, None if self._cut else version.commit)
             if new.commit and not fresh and len(old.daemons) > 1:
                 fresh = True  # Other daemons have probably written since.
                 continue
             try:
-                if not new.commit or self._push(old, new, began):
+                if not new.commit or self._push(old, new, head, began):
                     self._adopt(new)
                     return result
             except Unanswered:
@@ -148,12 +149,12 @@ class SharedLedger(Ledger):
                 return doubt
         return None
 
-    def _push(self, old: State, new: Version, began: float) -> bool:
+    def _push(self, old: State, new: Version, head: str | None, began: float) -> bool:
         receipts = (receipt for commit, receipt in new.state.receipts.items() if commit not in old.receipts)
         moves = [Update(f"refs/heads/{each.branch}", each.gated.commit, each.base) for each in receipts]
-        work = [each for each in self._work(old if self._head else State(), new.state) if each.new not in self._refused]
+        work = [each for each in self._work(old if head else State(), new.state) if each.new not in self._refused]
         try:
-            pushed = self._remote.push([Update(REF, new.commit, self._head or ""), *work, *moves])
+            pushed = self._remote.push([Update(REF, new.commit, head or ""), *work, *moves])
         except Refused as refusal:
             if self._find_refused(work):
                 return False

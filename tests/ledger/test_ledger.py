@@ -34,6 +34,24 @@ def adding(*ids):
     return lambda state: [state.put(Task(spec=spec(id))) for id in ids]
 
 
+def test_a_decision_that_reads_the_ledger_again_undoes_no_other_write(repo, open_ledger):
+    ours, theirs = open_ledger(repo), open_ledger(repo)
+    ours.update(adding("a"))
+
+    def count_flake(state):
+        state.queue = state.queue.but(flakes=1)
+
+    def decide(state):
+        theirs.update(count_flake)
+        ours.read()
+        adding("b")(state)
+
+    ours.update(decide)
+
+    stored = open_ledger(repo).read()
+    assert (sorted(stored.tasks), stored.queue.flakes) == (["a", "b"], 1)
+
+
 @pytest.mark.parametrize("algorithm", ["sha1", "sha256"])
 def test_every_kind_of_record_comes_back_as_it_was_written(scratch, open_ledger, algorithm):
     repo = scratch(init=[f"--object-format={algorithm}"])
