@@ -9,7 +9,8 @@ from swarm.core.state import State, Table
 from swarm.core.task import Hold, Stage
 
 MISSING_WORK = (
-    "Its saved work is only in the clone that made it, since it holds a secret or the remote refused it. Start afresh."
+    "Its saved work is not in this repository. It was deleted, or it is only in the clone that made it, "
+    "since it holds a secret or the remote refused it. Start afresh."
 )
 
 

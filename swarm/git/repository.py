@@ -127,8 +127,7 @@ class Repository:
         """Whether saved work is here. On a shared remote, the clone that made it may have kept it back."""
         if self.remote and not self.resolve(commit):
             self.remote.fetch()  # A reader can see the ledger of a push before its other refs.
-            return self.resolve(commit) is not None
-        return True
+        return self.resolve(commit) is not None
 
     def has_whole(self, commit: str, base: str) -> bool:
         """Whether git still has every object that a commit adds to `base`. It prunes those that no ref leads to."""

@@ -125,6 +125,9 @@ class _Saving:
             commit = repo.commit(tree, base, title)
         else:
             return Snapshot(change=None, base=base, messages=messages, ignored=ignored)
+        # After a kill a slot is saved a second time, and the ledger may already name the first commit.
+        if (earlier := repo.refs.get(ref)) and earlier != commit and repo.has_whole(earlier, base):
+            repo.refs.set(f"{ref}-commits/saved-{earlier[:12]}", earlier)
         repo.refs.set(ref, commit)
         wait_for_gc(repo)
         if not repo.has_whole(commit, base):

@@ -1,6 +1,7 @@
 """What a user does to the repository, or to swarm's folder, loses nothing, mixes nothing up and holds no task."""
 
 import shutil
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -116,6 +117,38 @@ def test_changes_land_after_gc_has_pruned_their_stacked_commits(repo):
     repo.mark("go")
     repo.finish(daemon)
     assert_landed_free_of_charge(repo, "a", "b", "c")
+
+
+def test_work_that_is_saved_twice_keeps_its_first_commit_from_gc(repo):
+    teardown = 'if [ -e a.txt ] && mkdir "$LOG/once"; then touch later.txt; : > "$LOG/mark.saved"; "$LOG/hang" a; fi'
+    repo.configure(tables={"workers": {"teardown": teardown}})
+    repo.add("a")
+    daemon = repo.start()
+    repo.wait("saved")
+    daemon.kill()
+    repo.finish(daemon, -signal.SIGKILL)
+    first = repo.git("rev-parse", "refs/swarm/work/a/1")
+
+    repo.run()
+
+    assert repo.git("rev-parse", "refs/swarm/work/a/1") != first
+    assert repo.git("for-each-ref", "--contains", first)
+
+
+def test_a_change_whose_commit_is_gone_is_made_again_and_holds_up_no_other(repo):
+    repo.configure(tables={"gate": {"approve": ["a.txt"]}})
+    repo.add("a")
+    repo.run(code=1)
+    repo.swarm("approve", "a")
+    repo.swarm("clean")
+    repo.git("update-ref", "-d", "refs/swarm/work/a/1")
+    repo.git("gc", "-q", "--prune=now")
+    repo.configure()
+    repo.add("b")
+
+    repo.run()
+
+    assert sorted(repo.landed()) == ["a", "b"] and repo.runs().count("a") == 2
 
 
 @pytest.mark.parametrize("pruned", ["new", "new/a.txt"], ids=["tree", "blob"])
