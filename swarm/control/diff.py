@@ -25,5 +25,5 @@ def diff(project: Project, id: str) -> Diff:
     if not change:
         return Diff(task.id)
     if not project.repo.has_work(change.commit):
-        raise SwarmError(f"the saved work of {task.id} is not here", "Run this in the clone that made it.")
+        raise SwarmError(f"the saved work of {task.id} was not pushed", "Run this in the clone that made it.")
     return Diff(task.id, change.base, change.commit, bool(base), changes.patch(project.repo, change))
