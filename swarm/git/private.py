@@ -9,6 +9,7 @@ import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from swarm.core import byproducts
@@ -54,6 +55,7 @@ def _write(path: Path, text: str) -> None:
     path.write_text(text, errors="surrogateescape")
 
 
+@lru_cache(maxsize=64)
 def byproducts_in(repo: Repository, commit: str) -> tuple[str, ...]:
     """Return the patterns of the files that only `git add -f` brings into a change on this commit."""
     tracked = (name for name in byproducts.DEPENDENCIES if repo.objects.size(f"{commit}:{name}") is not None)

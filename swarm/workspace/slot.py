@@ -118,6 +118,9 @@ class Slot:
         if not self.folder.exists() and not self.site.cluster:
             self._create()
             self._worktree().reset(commit, None)
+            if self.site.confinement:
+                with self.site.confinement.job(self.folder, self.use) as confined:
+                    confined.warm()
 
     @property
     def holds_work(self) -> bool:

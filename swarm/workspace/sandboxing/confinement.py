@@ -97,6 +97,13 @@ class ConfinedJob:
         view = self._arrange(plan, own[0], network)
         return self._confinement.sandbox.jail(view), self._environment(env)
 
+    def warm(self) -> None:
+        """Make the links to the caches, so that the slot's first job finds them there as later ones do."""
+        plan = _Plan(dict(self._policy.for_agents.rules), dict(self._policy.for_agents.links))
+        if not self._has_users_home:
+            self._add_caches(plan)
+            self._arrange(plan, self._home.folder, network=False)
+
     def _is_given(self, plan: _Plan, place: str, theirs: Path) -> bool:
         """Whether the config gives jobs the user's own version of a place. If so, this links to it."""
         listed = theirs in self._policy.readable or any(is_within(theirs, folder) for folder in self._policy.writable)

@@ -1,6 +1,7 @@
 """The folder that a job has as its home. Jobs write there, so anything in it may be a link that leads elsewhere."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from swarm.core import places
@@ -33,9 +34,15 @@ class JobHome:
                 files.remove(Path(entry.path))
 
     def link(self, place: str, target: Path) -> None:
+        with suppress(OSError):
+            # Nearly always it is there from the last job. For dozens of links a command, pathlib is too slow.
+            if os.readlink(f"{self.folder}/{place}") == str(target):  # noqa: PTH115
+                return
         files.make_parents(self.folder, place)
         path = self.folder / place
-        if not path.is_symlink() or path.readlink() != target:
+        try:
+            path.symlink_to(target)
+        except FileExistsError:
             files.remove(path)
             path.symlink_to(target)
 

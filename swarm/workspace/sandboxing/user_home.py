@@ -31,9 +31,12 @@ class UserHome:
         self._environ, self.moved = environ, places.moved(environ)
         self.named = Path.home()  # As $HOME has it, which may lead through a link.
         self.path = real(self.named)
+        self._located: dict[str, Path] = {}  # Each command of each job asks for some eighty places.
 
     def locate(self, place: str) -> Path:
-        return Path(places.locate(place, str(self.path), self.moved))
+        if place not in self._located:
+            self._located[place] = Path(places.locate(place, str(self.path), self.moved))
+        return self._located[place]
 
     def place_of(self, path: Path) -> str | None:
         """Where a path is in the home folder, if it is inside."""
