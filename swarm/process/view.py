@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 from pathlib import Path
 
 ROOT = Path("/")
@@ -47,8 +48,13 @@ def is_within(path: Path, folder: Path) -> bool:
     return path.parts[: len(folder.parts)] == folder.parts
 
 
+@lru_cache(maxsize=4096)
+def _with_parents(path: Path) -> tuple[Path, ...]:
+    return (path, *path.parents)
+
+
 def access_to(path: Path, rules: Mapping[Path, Access]) -> Access:
-    return next((rules[each] for each in (path, *path.parents) if each in rules), Access.READ)
+    return next((rules[each] for each in _with_parents(path) if each in rules), Access.READ)
 
 
 def simplified(rules: Mapping[Path, Access]) -> dict[Path, Access]:

@@ -55,8 +55,10 @@ class Caches:
 
     def fill(self, cache: Path, theirs: Path) -> None:
         """Makes a cache in a shared folder, as a copy of the user's if that is small enough."""
+        if cache.is_dir():
+            return
         with self._filling[cache.parent]:
-            if cache.is_dir():
+            if cache.is_dir():  # Another job has made it meanwhile.
                 return
             files.remove(cache)
             if not self._copy(theirs, cache):

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from swarm.core import places
@@ -27,6 +27,11 @@ from swarm.workspace.sandboxing.policy import Policy, entries_of_tmp
 from swarm.workspace.sandboxing.user_home import UserHome, is_system, present, real
 
 _SESSION_VARIABLES = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")  # What they name is hidden.
+
+
+@lru_cache(maxsize=4096)
+def _cache_in(folder: Path, place: str) -> Path:
+    return folder / place.replace("/", "+")
 
 
 class Confinement:
@@ -113,20 +118,21 @@ class ConfinedJob:
         return True
 
     def _add_caches(self, plan: _Plan) -> None:
+        shown = list(plan.links)
         for place in (*places.CACHES, *places.DOWNLOADS, *places.CACHE_LOCKS):
-            theirs, name = self._user.locate(place), place.replace("/", "+")
+            theirs = self._user.locate(place)
             # With a program inside that jobs need, it has to be a plain folder of the slot's.
-            if self._is_given(plan, place, theirs) or any(each.startswith(f"{place}/") for each in plan.links):
+            if self._is_given(plan, place, theirs) or any(each.startswith(f"{place}/") for each in shown):
                 continue
             exists = os.path.isdir(theirs)  # noqa: PTH112 (never raises)
             if exists and self._confinement.has_overlays:
-                plan.mounts[place] = Mount(real(theirs), Access.WRITE, self._layers / name)
+                plan.mounts[place] = Mount(real(theirs), Access.WRITE, _cache_in(self._layers, place))
             elif exists and place in places.DOWNLOADS:
                 plan.links[place], plan.rules[real(theirs)] = real(theirs), Access.READ
             elif self._shared:
-                plan.links[place] = self._shared / name
+                plan.links[place] = _cache_in(self._shared, place)
                 if place not in places.CACHE_LOCKS:
-                    self._confinement.caches.fill(self._shared / name, theirs)
+                    self._confinement.caches.fill(plan.links[place], theirs)
                 if exists:
                     self._allow_original(plan, theirs)
 
@@ -199,7 +205,7 @@ class ConfinedJob:
             outer += (f"{place}/",)
             if place in points:
                 self._home.make_way(place, for_folder=points[place].is_dir())
-            elif plan.links[place] != self._seen / place:
+            elif str(plan.links[place]) != f"{self._seen}/{place}":
                 self._home.link(place, plan.links[place])
         return View(cwd, rules, mounts, network)
 
