@@ -2,8 +2,9 @@
 
 import json
 import os
+import threading
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +22,7 @@ from swarm.git import private, snapshots, unmerged, worktree
 from swarm.git.command import GitError
 from swarm.git.instructions import instructions_in
 from swarm.git.worktree import Checkout, Worktree
+from swarm.process.cases import cores
 from swarm.process.supervised import supervise
 from swarm.workspace import files
 from swarm.workspace.away import Lost, Work
@@ -37,6 +39,7 @@ OUTPUT_LIMIT = 1_000_000
 FIRST_GATE = 1000  # Gates are numbered after any worker, so that no two running jobs share ports.
 FIRST_SERVER = 1100
 _NO_EDITOR = {"GIT_EDITOR": "true", "GIT_SEQUENCE_EDITOR": "true"}  # Nobody is there to close one.
+_RESET_TURNS = threading.Semaphore(cores())
 STOPPED = JobResult.model_construct(step=SETUP, exit=Exit(stop=Stop.CANCELLED, code=-1))
 
 
@@ -161,7 +164,7 @@ class Slot:
         exit = Exit(stop=Stop.EXITED, code=0)
         # Setup often needs the network, so it gets a second chance, from a clean start.
         for _ in range(2):
-            await run_sync(self._reset, job)
+            await run_sync(self._reset_in_turn, job)
             if workers.setup:
                 setup = Step(name=SETUP, argv=argv(workers.setup), timeout=workers.setup_timeout, installs=True)
                 exit = await self._step(setup, job, None, stop)
@@ -219,6 +222,11 @@ class Slot:
         files.renew(self.folder)
         self._link.symlink_to(worktree.register(self.site.repo, self.tree))
         self._worktree().disturb()
+
+    def _reset_in_turn(self, job: Job) -> None:
+        """If all slots shared the cores evenly, no agent would start before the last slot is ready."""
+        with nullcontext() if self.use is Use.GATE else _RESET_TURNS:
+            self._reset(job)
 
     def _reset(self, job: Job) -> None:
         if self.holds_work:
