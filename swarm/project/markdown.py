@@ -12,7 +12,7 @@ _HEADING = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _USUAL_TITLE = re.compile(rf"\n*+# (?=\S)(.{{1,{LONGEST_TITLE}}}+)(?<![\s#])\n")  # A short cut, for speed.
 _UNDERLINE = re.compile(r" {0,3}(={3,}|-{3,})\s*")
 _ACCEPTANCE = re.compile(r" {0,3}(#{0,6})\s*+[*_]*+acceptance(?:\s+criteria)?[*_:\s#]*+", re.IGNORECASE)
-_BULLET = re.compile(r"(\s*+)(?:(?:[-*+•]|\d{1,9}[.)])(?:\s+|$|(?=\[))|(?=\[[ xX]\]))(?:\[[ xX]?\](?:\s+|$))?(.*)")
+_BULLET = re.compile(r"(\s*+)(?:(?:[-*+•]|\d{1,9}[.)])(?:\s+|$|(?=\[))|(?=\[[\sxX]\]))(?:\[[\sxX]?\](?:\s+|$))?(.*)")
 _RULE = re.compile(r"\s*+([-*_]\s*+){3,}+")
 
 

@@ -116,6 +116,8 @@ def remedy(task: TaskStatus) -> str:
             return "raise that budget in swarm.toml"
         case Hold.DEPENDENCY:
             return f"retry what it depends on, or `swarm task cancel {id}`"
+        case Hold.REWRITTEN:
+            return f"`swarm task retry {id}` to have the new text done, or `swarm task close {id}`"
         case _:
             return f"`swarm logs {id}`, then `swarm task retry {id}`"
 

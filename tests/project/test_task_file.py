@@ -145,6 +145,10 @@ def test_the_title_is_the_first_heading_or_line(text, title, body):
     assert parse(text).model_dump(include={"id", "title", "body"}) == {"id": "t", "title": title, "body": body}
 
 
+def test_a_box_that_was_pasted_with_no_break_spaces_is_no_part_of_its_criterion():
+    assert parse("# T\n## Acceptance\n-\xa0[\xa0]\xa0One\n").acceptance == ("One",)
+
+
 def test_criteria_keep_their_details_and_the_rest_stays_in_the_body():
     spec = parse(
         "# T\n```\n## Acceptance\n- quoted\n```\n## Acceptance\nAll of:\n- [ ] One\n  - detail\n- Two\nwrapped\n\n"
