@@ -22,7 +22,7 @@ test-cluster: $(READY)
 
 test-agents: $(READY)
 	bash tests/agents/install.sh
-	bash tests/agents/run.sh
+	bash tests/agents/run.sh -n 2
 
 sweep: $(READY)
 	$(BIN)/python -m pytest -n 3 tests/storms/sweep.py
