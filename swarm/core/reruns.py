@@ -65,9 +65,15 @@ def _failures_needed(flakiness: Flakiness, retries: int) -> int:
     return needed
 
 
+def _worst_flakiness(evidence: Evidence) -> Flakiness:
+    """A commit that has both failed and passed excuses no other until it is cleared, but it is a reason to rerun."""
+    unsteady = (Flakiness(each.failures, each.passes) for each in evidence.records.values() if each.unsteady)
+    return max((evidence.flakiness, *unsteady), key=lambda flakiness: flakiness.rate)
+
+
 def _weigh_failing(own: Record, parent: str, evidence: Evidence, retries: int) -> Ruling:
     base = evidence.records[parent]
-    reruns_left = _failures_needed(evidence.flakiness, retries) - own.reds
+    reruns_left = _failures_needed(_worst_flakiness(evidence), retries) - own.reds
     if is_red(parent, evidence, retries):
         # The change may be the one that mends the base.
         return Ruling.RERUN if reruns_left > 0 else Ruling.PARK

@@ -6,8 +6,8 @@ from random import Random
 import anyio
 import pytest
 
-from swarm.core.evidence import Flakiness
-from swarm.core.reruns import MOST_PASSES, Ruling, decide
+from swarm.core.evidence import Evidence, Flakiness
+from swarm.core.reruns import MOST_PASSES, Ruling, decide, weigh
 
 FAIL, PASS = False, True
 
@@ -34,6 +34,15 @@ def test_a_pass_needs_no_rerun_and_a_steady_failure_only_its_retries():
     assert ruled(repeat(PASS), iter([])) == (Ruling.CLEAR, 1)
     for retries in range(4):
         assert ruled(repeat(FAIL), repeat(PASS), retries=retries) == (Ruling.BLAME, retries + 1)
+
+
+@pytest.mark.parametrize(("other", "ruling"), [(PASS, Ruling.BLAME), (FAIL, Ruling.RERUN)])
+def test_two_failures_are_not_enough_while_another_commit_has_both_failed_and_passed(other, ruling):
+    evidence = Evidence()
+    runs = [("base", PASS), ("other", other), ("change", FAIL), ("other", PASS), ("change", FAIL)]
+    for moment, (commit, passed) in enumerate(runs, 1):
+        evidence.add(commit, passed, moment, moment)
+    assert weigh("change", "base", evidence, retries=1) is ruling
 
 
 @pytest.mark.parametrize("pattern", [[FAIL, PASS], [FAIL, PASS, PASS], [FAIL, PASS, FAIL]])

@@ -35,7 +35,9 @@ def test_a_change_that_fails_every_other_run_lands_only_once_it_is_mended(repo, 
 
 @pytest.mark.parametrize("judge", ["command", "check"])
 def test_tests_that_flake_on_every_commit_cost_no_agent_run(repo, judge):
-    judged_by(repo, judge, 'echo >> "$LOG/n"; [ $(($(wc -l < "$LOG/n") % 4)) != 2 ]')
+    """Every fourth run on a commit fails, starting with a change's first run and the base's second."""
+    count = 'n="$LOG/n.$(git rev-parse HEAD)"; echo >> "$n"; if ls ./*.txt; then bad=1; else bad=2; fi'
+    judged_by(repo, judge, f'{count}; [ $(($(wc -l < "$n") % 4)) != $bad ]')
     repo.add("b", "c")
     repo.run(n=1)
     assert sorted(repo.runs()) == ["a", "b", "c"] and "flake" in [each for id in "abc" for each in repo.results(id)]
